@@ -229,7 +229,9 @@ def test_the_probe_is_valid_on_old_pythons():
     ]
     # The probe asks before it uses this.
     done = subprocess.run(
-        [*vermin, "-t=3.6-", "--exclude", "os.register_at_fork", probe], capture_output=True, text=True
+        [*vermin, "-t=3.6-", "--exclude", "os.register_at_fork", probe, probe.parent / "masks"],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout
     parse = f"import ast; ast.parse(open({str(probe / 'boot' / 'sitecustomize.py')!r}).read(), feature_version=(3, 4))"

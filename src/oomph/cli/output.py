@@ -8,6 +8,7 @@ from typing import TextIO, TypeVar
 
 import click
 
+from oomph.masks import mask
 from oomph.model.errors import CannotStartError, OomphError
 from oomph.model.report import Report
 from oomph.report import FORMATS, render
@@ -43,11 +44,11 @@ def errors_reported() -> Iterator[None]:
 
 
 def show_error(error: OomphError) -> None:
-    _write(sys.stderr, f"oomph: {one_line(error.message)}\n{one_line(error.hint)}\n")
+    _write(sys.stderr, f"oomph: {one_line(mask(error.message))}\n{one_line(mask(error.hint))}\n")
 
 
 def show_notice(text: str) -> None:
-    _write(sys.stderr, f"oomph: {one_line(text)}\n")
+    _write(sys.stderr, f"oomph: {one_line(mask(text))}\n")
 
 
 def refuse_unwritable(output: str | None) -> None:
@@ -63,12 +64,30 @@ def refuse_to_overwrite(output: str | None, inputs: Iterable[str]) -> None:
         with suppress(OSError, ValueError):
             if output and os.path.samestat(os.stat(output), os.fstat(0) if path == "-" else os.stat(path)):
                 raise OomphError(f"{output} is an input, and the report would replace it.", "Give -o another name.")
+    _refuse_precious(output)
+
+
+def _refuse_precious(output: str | None) -> None:
+    if output and output != "-":
+        from oomph.cli.replacing import precious_kind
+
+        if kind := precious_kind(output):
+            hint = "-o names the file that the report goes to. Give it another name, such as report.html."
+            raise OomphError(f"{output} is {kind}, and the report would replace it.", hint)
 
 
 def deliver(report: Report, format: str, output: str | None, verbose: bool, stream: TextIO) -> None:
     if output in (None, "-"):
-        width, colour, blocks = _width(stream), _wants_colour(stream), _shows_blocks(stream)
-        rendered = render(report, format, width=width, colour=colour, blocks=blocks, verbose=verbose, folder=_here())
+        rendered = render(
+            report,
+            format,
+            width=_width(stream),
+            colour=_wants_colour(stream),
+            blocks=_shows_blocks(stream),
+            verbose=verbose,
+            folder=_here(),
+            is_terminal=stream is not None and stream.isatty(),
+        )
     else:
         rendered = render(report, format, width=_WIDEST, verbose=verbose)
     deliver_text(rendered, output, stream)
@@ -78,6 +97,7 @@ def deliver_text(rendered: str, output: str | None, stream: TextIO) -> None:
     if output in (None, "-"):
         _write(stream, rendered)
         return
+    _refuse_precious(output)  # the job may have made it meanwhile
     try:
         with open(str(output), "w", encoding="utf-8") as file:
             file.write(rendered)

@@ -13,6 +13,7 @@ from oomph.lint.rules import RULES, hits, may_have_hits
 from oomph.lint.scopes import end, module_of, scope_of, start, statement
 from oomph.lint.settings import is_suppressed
 from oomph.lint.source import Edit, Source, UnreadableError
+from oomph.masks import mask_text
 from oomph.model.check import Fix, SourceFinding, Unread
 from oomph.model.site import Site
 
@@ -69,7 +70,7 @@ def _found(hit: Hit, entry: Source) -> Found:
         certainty=hit.certainty,
         headline=hit.headline,
         evidence=hit.evidence,
-        site=Site(path, line, scope_of(hit.node).name or None, source.line(first).strip()[:_LONGEST_CODE]),
+        site=Site(path, line, scope_of(hit.node).name or None, mask_text(source.line(first).strip())[:_LONGEST_CODE]),
         remedies=tuple(remedy(slug, (hit.dialect,), **hit.values) for slug in rule.remedies),
         wont_help=tuple(map(futile, rule.futile)),
         next_step=next_step(rule.next_step, f"python {shlex.quote(entry.path)}", bool(cell), True),

@@ -1,6 +1,5 @@
 """Applies repairs to a file, or shows them as a patch."""
 
-import difflib
 import os
 import re
 import shutil
@@ -11,6 +10,10 @@ from pathlib import Path
 
 from oomph.lint import Found
 from oomph.lint.source import Edit, Source, UnreadableError
+from oomph.masks import secret_lines
+from oomph.model.patches import hunks
+
+_CONTEXT = 3
 
 
 def repaired(path: str, repairs: Iterable[Found]) -> tuple[bytes, bytes, list[Found]]:
@@ -56,10 +59,31 @@ def replace(path: str, data: bytes) -> None:
 def patch(path: str, before: bytes, after: bytes) -> bytes:
     """For `git apply` or `patch -p1`, in the file's own bytes. Neither follows a link, so the target is named."""
     name = os.fsencode(Path(os.path.relpath(os.path.realpath(path))).as_posix())
-    labels = [_label(side + name) for side in (b"a/", b"b/")]
-    old, new = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (before, after))
-    lines = difflib.diff_bytes(difflib.unified_diff, old, new, labels[0], labels[1])
-    return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    old, new = _lines(before), _lines(after)
+    body = ""
+    for line in hunks(old, new, secret_lines(old), _CONTEXT):
+        if line.startswith("@@"):
+            body += f"{line}\n"
+        else:
+            body += line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+    return b"--- %b\n+++ %b\n%b" % (_label(b"a/" + name), _label(b"b/" + name), body.encode("latin-1")) if body else b""
+
+
+def changes_a_secret_line(before: bytes, after: bytes) -> bool:
+    """Whether a patch between these would have to quote a secret."""
+    old, new = _lines(before), _lines(after)
+    secret = {old[index] for index in secret_lines(old)}
+    return bool(secret) and any(line[1:] in secret for line in hunks(old, new, (), 0) if line.startswith("-"))
+
+
+def lacks_context(before: bytes, patch: bytes) -> bool:
+    """Whether a hunk ends with a change, as one does just above a secret. Git takes that for the end of the file."""
+    return bool(re.search(rb"(?m)^[-+](?!\+\+ ).*\n(?:@@ |--- |\Z)", patch) and secret_lines(_lines(before)))
+
+
+def _lines(data: bytes) -> list[str]:
+    """Latin-1 gives every byte back as it was."""
+    return re.findall(r"[^\n]*\n|[^\n]+", data.decode("latin-1"))
 
 
 def _label(name: bytes) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from oomph.lint.source import Place, Source
+from oomph.masks import mask_text
 
 if TYPE_CHECKING:
     from oomph.lint.project import Project
@@ -261,5 +262,5 @@ def written(node: ast.AST) -> str:
 
 
 def quoted(node: ast.AST) -> str:
-    text = " ".join(written(node).split())
+    text = mask_text(" ".join(written(node).split()))
     return f"`{text if len(text) <= 60 else text[:57] + '...'}`"

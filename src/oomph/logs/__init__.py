@@ -8,12 +8,13 @@ from oomph.logs.repair import repair
 from oomph.logs.source import read_text
 from oomph.logs.surroundings import Surroundings
 from oomph.logs.text import Text
+from oomph.masks import mask
 from oomph.model.symptom import Observation
 
 
 def read_log(stream: BinaryIO, name: str) -> Observation:
     raw, notes = read_text(stream, name)
-    text = Text(repair(raw))
+    text = Text(mask(repair(raw)))  # now, while a secret still stands beside the name that gives it away
     surroundings = Surroundings(text)
     found = [symptom for family in FAMILIES for symptom in family(text)]
     found += surroundings.uncaught_exceptions()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import msgspec
 
+from oomph.masks import mask
 from oomph.model.errors import OomphError
 from oomph.model.events import Event
 from oomph.recording import RUN_FILE
@@ -32,4 +33,4 @@ def new_recording(path: str | None) -> Iterator[str]:
 
 def append(folder: str, event: Event) -> None:
     with open(os.path.join(folder, RUN_FILE), "ab") as file:
-        file.write(msgspec.json.encode(event) + b"\n")
+        file.write(msgspec.json.encode(mask(event)) + b"\n")

@@ -1,5 +1,6 @@
 """A report in each output format."""
 
+from oomph.masks import mask
 from oomph.model.report import Report
 
 FORMATS = ("text", "json", "markdown", "html")
@@ -14,8 +15,13 @@ def render(
     blocks: bool = False,
     verbose: bool = False,
     folder: str = "",
+    is_terminal: bool = False,
 ) -> str:
-    """Only text leaves anything out without `verbose`, and names lines from `folder`. Renderers are imported late."""
+    """Only text leaves anything out without `verbose`, and names lines from `folder`. Renderers are imported late.
+
+    Secrets are masked here, for every format. Only a command in text on a terminal keeps them, so that it can be run.
+    """
+    report = mask(report, keeps_commands=is_terminal and format == "text")
     if format == "json":
         from oomph.report.json import to_json
 

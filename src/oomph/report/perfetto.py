@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from oomph.masks import mask
 from oomph.model.events import Census, Exit, NonFinite, Raised, Sample, Usage
 from oomph.model.recording import ProcessStream, Recording
 
@@ -18,6 +19,7 @@ _Event = dict[str, object]
 
 
 def to_perfetto(recording: Recording) -> str:
+    recording = mask(recording)  # an earlier release recorded secrets as they stood
     events = [
         *_from_outside(recording),
         *(event for stream in recording.processes for event in _own(stream, recording)),

@@ -1,11 +1,13 @@
 """The texts that a setting can stand in, and how one is changed. The command is one too, with NUL between its words."""
 
 import codecs
-import difflib
 import os
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from oomph.masks import secret_lines
+from oomph.model.patches import hunks
 
 BETWEEN = "\0"
 HUNDREDTHS = 100
@@ -95,8 +97,10 @@ def diff_of(texts: dict[Text, Text]) -> str:
     lines: list[str] = []
     for before, after in texts.items():
         if before.path:
-            name = shown_path(before.path)
-            lines += difflib.unified_diff(_lines(before), _lines(after), name, name, n=1, lineterm="")
+            name, old = shown_path(before.path), _lines(before)
+            hidden = secret_lines(old, is_literal=not name.endswith(".py"))
+            if body := list(hunks(old, _lines(after), hidden, context=1)):
+                lines += [f"--- {name}", f"+++ {name}", *body]
     return "\n".join(lines)
 
 

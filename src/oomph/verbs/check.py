@@ -69,8 +69,23 @@ class Checker:
 
     def diff(self) -> tuple[CheckReport, bytes]:
         report = self.check()
-        patch = b"".join(fixes.patch(path, before, after) for path, before, after, _ in self._repairs(only_safe=False))
+        patch = b""
+        for path, before, after, made in self._repairs(only_safe=False):
+            if fixes.changes_a_secret_line(before, after):
+                before, after, _ = fixes.repaired(path, self._without_secrets(path, made))
+            part = fixes.patch(path, before, after)
+            if fixes.lacks_context(before, part):
+                self._notes.append(f"{path} has a secret next to a repair: use patch -p1, or git apply --unidiff-zero.")
+            patch += part
         return replace(report, notes=tuple(self._notes)), patch
+
+    def _without_secrets(self, path: str, repairs: list[Found]) -> Iterator[Found]:
+        """A patch can neither show a secret nor mask it."""
+        for found in repairs:
+            if fixes.changes_a_secret_line(*fixes.repaired(path, [found])[:2]):
+                self._notes.append(f"{found.finding.site}: its repair is left out, since the line holds a secret.")
+            else:
+                yield found
 
     def _repairs(self, only_safe: bool) -> Iterator[tuple[str, bytes, bytes, list[Found]]]:
         """Only in the files that were named: a module that they import may be somebody else's."""

@@ -4,6 +4,8 @@ import io
 import os
 from functools import partial
 
+from msgspec.structs import replace
+
 from oomph.analysis.live import report_on
 from oomph.logs import read_log
 from oomph.model.errors import OomphError
@@ -13,9 +15,13 @@ from oomph.model.symptom import Observation
 from oomph.recording.reader import Reader
 
 
-def report(path: str, command: str = "report") -> Report:
+def report(path: str, command: str = "report", typed: tuple[str, ...] = ()) -> Report:
+    """`typed` is the job's command with its secrets, which a recording lacks and a terminal shows."""
     if _is_recording(path):
-        return report_on(Reader(path).read(), _read_error, command)
+        recording = Reader(path).read()
+        if typed:
+            recording = replace(recording, run=replace(recording.run, command=typed))
+        return report_on(recording, _read_error, command)
     try:
         return _from_file(path)
     except OSError as error:

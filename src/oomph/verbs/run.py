@@ -41,7 +41,7 @@ def run(
 
 class _Watch:
     def __init__(self, folder: str, command: tuple[str, ...], say: Say) -> None:
-        self._folder, self._say = folder, say
+        self._folder, self._command, self._say = folder, command, say
         self._monitor = Monitor(folder, command)
         self._reader = Reader(folder)
         self._told: set[object] = set()
@@ -77,7 +77,7 @@ class _Watch:
         try:
             for note in changes_not_made(self._reader.read()):
                 self._say(note)
-            return report(self._folder, "run")
+            return report(self._folder, "run", self._command)
         except Exception as error:
             self._say(f"no report: {_why(error)}")
             return None

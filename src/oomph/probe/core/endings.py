@@ -10,6 +10,7 @@ from types import TracebackType
 from typing import Any, Dict, List, Optional
 
 from . import sites, source
+from .masks import mask
 from .roots import live_roots
 from .watcher import Watcher
 
@@ -65,7 +66,7 @@ def record_exception(watcher: Watcher, error: BaseException) -> None:
     _hide_the_probe(error)
     if isinstance(error, (KeyboardInterrupt, SystemExit)):
         return
-    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    text = mask("".join(traceback.format_exception(type(error), error, error.__traceback__)))
     if len(text) > _LONGEST_TEXT:
         text = text[: _LONGEST_TEXT // 2] + "\n...\n" + text[-_LONGEST_TEXT // 2 :]
     watcher.recorder.write("exception", step=watcher.step, text=text)

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import Any, Dict, Optional
 
+from .masks import mask
 from .signals import reraise_if_the_jobs
 
 FORMAT = 1
@@ -20,7 +21,7 @@ _MOST_FILES, _MOST_WORKER_FILES = 256, 48
 def notice(text: str) -> None:
     """Straight to the descriptor: the job may have replaced sys.stderr with a logger."""
     with suppress(OSError):
-        os.write(2, ("oomph: " + "".join(c if c.isprintable() else " " for c in text)[:300] + "\n").encode())
+        os.write(2, ("oomph: " + "".join(c if c.isprintable() else " " for c in mask(text))[:300] + "\n").encode())
 
 
 class Recorder:
@@ -42,7 +43,8 @@ class Recorder:
         try:
             if self._path is None and not self._create():
                 return
-            self._append(dict(fields, type=type))
+            # Samples are frequent, and hold only numbers.
+            self._append(dict(fields if type == "sample" else mask(fields), type=type))
             if type in _ROUTINE and self._written >= _MOST_BYTES - _KEPT_FOR_ENDINGS:
                 self._append({"type": "gap", "what": "later samples", "why": "the recording reached its size limit"})
         except OSError as error:

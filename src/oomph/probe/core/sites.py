@@ -9,6 +9,8 @@ import sys
 from types import FrameType
 from typing import Any, Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
+from .masks import mask_text
+
 Site = Dict[str, Any]
 
 PROBE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -89,7 +91,13 @@ def caller() -> Optional[Tuple[str, int]]:
 def site(place: Optional[Tuple[str, int]]) -> Optional[Site]:
     if place is None:
         return None
-    return {"file": place[0], "line": place[1], "code": linecache.getline(*place).strip()[:200] or None}
+    return {"file": place[0], "line": place[1], "code": _quoted(linecache.getline(*place)) or None}
+
+
+@functools.lru_cache(maxsize=4096)
+def _quoted(line: str) -> str:
+    """Masked before it is cut, since half a secret may no longer be recognised."""
+    return mask_text(line.strip())[:200]
 
 
 def innermost(outermost_first: Iterable[Tuple[str, int]]) -> Optional[Tuple[str, int]]:

@@ -13,6 +13,7 @@ from typing import Any, Callable, Dict, List, NoReturn, Optional, Tuple
 
 from ..core import sites
 from ..core.hooks import Hooks
+from ..core.masks import mask
 from ..core.recorder import Recorder
 from .conditions import Conditions
 from .entry import rewrite_users_code
@@ -116,13 +117,13 @@ class DryRun:
         while link is not None:
             link.stack[:] = [entry for entry in link.stack if not entry.filename.startswith(sites.PROBE)]
             link = link.__cause__ or link.__context__
-        text = "".join(summary.format())
+        text: str = mask("".join(summary.format()))
         if "probe_line" in self.facts:
             text += f"(It was raised through oomph's {self.facts.pop('probe_line')}.)\n"
         self.facts.setdefault(
             "error",
             {
-                "message": f"{type(error).__name__}: {error}".splitlines()[0][:300],
+                "message": mask(f"{type(error).__name__}: {error}").splitlines()[0][:300],
                 "text": text[-_LONGEST_TEXT:],
                 "site": sites.site(sites.innermost((entry.filename, entry.lineno or 0) for entry in summary.stack)),
             },

@@ -7,6 +7,7 @@ from importlib.resources import files
 
 from markupsafe import Markup
 
+from oomph.masks import mask
 from oomph.model.comparison import ComparisonReport
 from oomph.model.data import DataReport
 from oomph.model.fit import FitReport
@@ -49,7 +50,7 @@ def to_html(report: Report) -> str:
 def to_frame(report: Report) -> str:
     """For a notebook. The sandbox keeps the page's style and script apart from the notebook's."""
     frame = Markup('<iframe title="oomph report" sandbox="allow-scripts" style="{}" srcdoc="{}"></iframe>')
-    return str(frame.format(_FRAME_STYLE, to_html(report)))
+    return str(frame.format(_FRAME_STYLE, to_html(mask(report))))
 
 
 def _asset(name: str) -> Markup:
