@@ -10,18 +10,17 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from oomph.data.facts import Facts, Scale, Tally, scale_of
+from oomph.data.facts import MOST_ROWS_LISTED, Facts, Scale, Tally, scale_of
 
 _PIECE_BYTES = 8 << 20
-_MOST_ROWS_LISTED = 1000
 _SMALLEST_IMAGE = 64
 
 
 def members(path: str) -> list[str]:
-    """Empty if the archive is damaged, which reading it then reports."""
+    """Empty if the archive is damaged, which reading it then reports. As in NumPy, an array's name has no suffix."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+            return [name.removesuffix(".npy") for name in archive.namelist() if not name.endswith("/")]
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return []
 
@@ -29,8 +28,11 @@ def members(path: str) -> list[str]:
 @contextmanager
 def _opened(path: str, member: str) -> Iterator[IO[bytes]]:
     if path.lower().endswith(".npz"):
-        with zipfile.ZipFile(path) as archive, archive.open(f"{member or next(iter(members(path)), '')}.npy") as file:
-            yield file
+        member = member or next(iter(members(path)), "")
+        with zipfile.ZipFile(path) as archive:
+            name = member if member in archive.namelist() else f"{member}.npy"
+            with archive.open(name) as file:
+                yield file
     else:
         with open(path, "rb") as plain:
             yield plain
@@ -49,8 +51,11 @@ def shape_of(path: str, member: str) -> tuple[int, ...]:
 
 def read_array(path: str, member: str, is_target: bool, is_stack: bool) -> Facts:
     with _opened(path, member) as file:
-        if file.read(1) == b"\x80":
+        start = file.read(len(npy.MAGIC_PREFIX))
+        if start.startswith(b"\x80"):
             return Facts("pickled", "a pickle, whatever its name says")
+        if start != npy.MAGIC_PREFIX and "." in member:
+            return Facts("unsupported", "it is no array")
         file.seek(0)
         shape, is_fortran, dtype = _header(file)
         if dtype.hasobject:
@@ -71,7 +76,11 @@ def read_array(path: str, member: str, is_target: bool, is_stack: bool) -> Facts
             if rows:
                 rows.add(piece.reshape(-1, row))
             left -= piece.size
-    return Facts(shape=shape, dtype=dtype.name, format="NPY", **tally.facts(), **(rows.facts() if rows else {}))
+        # Saving twice to one open file stores two arrays, and np.load gives only the first.
+        unread = "more follows its first array" if file.read(1) else ""
+    return Facts(
+        shape=shape, dtype=dtype.name, format="NPY", unread=unread, **tally.facts(), **(rows.facts() if rows else {})
+    )
 
 
 class _Rows:
@@ -96,7 +105,7 @@ class _Rows:
             (self._non_finite, ~finite),
             (self._constant, finite & (lows == highs) & self._are_images),
         ):
-            found += (np.flatnonzero(chosen)[: _MOST_ROWS_LISTED - len(found)] + self._seen).tolist()
+            found += (np.flatnonzero(chosen)[: MOST_ROWS_LISTED - len(found)] + self._seen).tolist()
         for index in np.flatnonzero(finite).tolist() if self._are_images else ():
             if scale := scale_of(lows[index], highs[index]):
                 count, first = self._scales.get(scale, (0, self._seen + index))

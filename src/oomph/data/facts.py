@@ -8,6 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 MOST_LABELS = 256
+MOST_ROWS_LISTED = 1000
 _MOST_CHANNELS = 16
 
 Trouble = Literal["missing", "broken", "pickled", "too-large", "unsupported"]
@@ -25,7 +26,11 @@ class Facts(Struct, frozen=True, gc=False):
     constant: str | None = None  # the one value
     non_finite: int = 0
     is_rotated: bool = False
+    unread: str = ""  # what was left of it, if anything
+    # Only of a stack or an animation, whose shape is that of its first page:
     frames: int = 1
+    later_numbers: int = 0
+    non_finite_pages: tuple[int, ...] = ()
     # Only of a mask or a target:
     values: tuple[float, ...] = ()  # each one, or past MOST_LABELS the least and the greatest
     is_continuous: bool = False
@@ -47,6 +52,10 @@ class Facts(Struct, frozen=True, gc=False):
             return None
         height, width = self.shape[1:] if self._has_channels_first else self.shape[:2]
         return width, height
+
+    @property
+    def numbers(self) -> int:
+        return math.prod(self.shape) + self.later_numbers
 
     @property
     def channels(self) -> int:

@@ -1,10 +1,9 @@
 """Faults in the files themselves, and between an input and its target."""
 
 from collections.abc import Sequence
-from math import prod
 
 from oomph.data.facts import Facts
-from oomph.data.files import Entry, split_entry
+from oomph.data.files import Entry
 from oomph.data.labels import check_labels
 from oomph.data.sizes import check_sizes
 from oomph.data.survey import Survey, commonest
@@ -20,35 +19,29 @@ def examine(survey: Survey) -> None:
 
 
 def _check_files(survey: Survey) -> None:
-    unsupported = []
     for entry, facts in survey.facts.items():
-        if facts.trouble == "unsupported":
-            unsupported.append(entry)
-        elif facts.trouble:
+        if facts.trouble and facts.trouble != "unsupported":
             survey.blame(facts.trouble, entry, facts.why)
-    if unsupported:
-        first = f"{': '.join(filter(None, split_entry(unsupported[0])))} ({survey.facts[unsupported[0]].why})"
-        survey.notes.append(f"Not checked: {counted(len(unsupported), 'file')}, such as {first}.")
-    if stacks := sum(facts.frames > 1 for facts in survey.facts.values()):
-        survey.notes.append(f"Only the first page was read of {counted(stacks, 'TIFF file')} with several.")
 
 
 def _check_values(survey: Survey) -> None:
-    for entry in (*survey.inputs, *survey.targets):
-        if count := (facts := survey.facts[entry]).non_finite:
-            where = f", in {_examples(facts.non_finite_rows)}" if facts.non_finite_rows else ""
-            survey.blame("non-finite", entry, f"{count:,} of {prod(facts.shape):,} values{where}")
+    for entry, facts in survey.facts.items():
+        if facts.non_finite:
+            where = f", in {_some('example', facts.non_finite_rows)}" if facts.non_finite_rows else ""
+            if facts.non_finite_pages:
+                where = f", on {_some('page', [index + 1 for index in facts.non_finite_pages])}"
+            survey.blame("non-finite", entry, f"{facts.non_finite:,} of {facts.numbers:,} values{where}")
     # A mask may well be all background.
     for entry in (*survey.inputs, *(() if survey.has_masks else survey.targets)):
         facts = survey.facts[entry]
         if facts.constant_rows:
-            survey.blame("constant", entry, _examples(facts.constant_rows))
+            survey.blame("constant", entry, _some("example", facts.constant_rows))
         elif facts.constant is not None and len(facts.shape) > 1:
             survey.blame("constant", entry, f"all {facts.constant}")
 
 
-def _examples(rows: Sequence[int]) -> str:
-    return f"example{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_ROWS_SHOWN]))}" + ", ..." * (
+def _some(noun: str, rows: Sequence[int]) -> str:
+    return f"{noun}{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_ROWS_SHOWN]))}" + ", ..." * (
         len(rows) > _ROWS_SHOWN
     )
 
@@ -110,6 +103,13 @@ def _check_pairs(survey: Survey) -> None:
             if not is_one_example and (given[:1] != wanted[:1] or (is_masks and sides[0] != sides[1])):
                 survey.blame("size-mismatch", target, f"{format_shape(wanted)}, against {format_shape(given)}", source)
         return
+    for source, target in pairs:
+        # A stack may have a page for each channel of each slice, so one count may be a multiple of the other.
+        fewer, more = sorted((facts[source].frames, facts[target].frames))
+        if more % fewer:
+            survey.blame(
+                "size-mismatch", target, f"{facts[target].frames} pages, against {facts[source].frames}", source
+            )
     sized = [
         (source, target, a, b)
         for source, target in pairs

@@ -1,7 +1,6 @@
 """Finds the data files under some paths, and reads any one of them."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from oomph.data.arrays import members, read_array
@@ -50,7 +49,8 @@ class Walk:
     """Follows links, since data sets are often assembled from them, but enters no folder twice."""
 
     def __init__(self, paths: Sequence[str]) -> None:
-        self.others: Counter[str] = Counter()  # by suffix
+        self.others: list[str] = []  # files of kinds that are not read
+        self.hidden: list[str] = []  # folders, and files that are named as data
         self.tables: list[str] = []
         self.empty_folders: list[str] = []
         self.closed_folders: list[str] = []
@@ -66,6 +66,8 @@ class Walk:
                 folders.clear()
                 continue
             self._entered.add(real)
+            named = (*folders, *(name for name in files if name.lower().endswith(SUFFIXES)))
+            self.hidden += sorted(os.path.join(folder, name) for name in named if name.startswith("."))
             folders[:] = sorted(filter(_is_wanted, folders))
             files = sorted(filter(_is_wanted, files))
             self.empty_folders += [] if files or folders else [folder]
@@ -75,7 +77,7 @@ class Walk:
                 else:
                     if name.lower().endswith((".csv", ".tsv")) and folder == top:
                         self.tables.append(os.path.join(folder, name))
-                    self.others[os.path.splitext(name)[1].lower() or "no suffix"] += 1
+                    self.others.append(os.path.join(folder, name))
 
 
 def _is_wanted(name: str) -> bool:

@@ -1,31 +1,44 @@
-"""Decodes one image in full, as training would, and keeps only its facts."""
+"""Decodes every page of one image, as training would, and keeps only its facts."""
 
-import struct
+import re
 import warnings
-import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import count
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageMode, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, GifImagePlugin, Image, ImageMode, TiffImagePlugin, UnidentifiedImageError
 
-from oomph.data.facts import MOST_LABELS, Facts, Tally, scale_of
+from oomph.data.facts import MOST_LABELS, Facts, Tally, Trouble, scale_of
+from oomph.data.pages import Page, joined, past_the_limit
 
 # Pillow would hand some others, such as EPS, to an outside program.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _STRIP_PIXELS = 1 << 22
 _QUARTER_TURNS = (5, 6, 7, 8)
 _TAG = ExifTags.Base
-_RAW, _DEFLATE = (1,), (8, 32946)
+_IMAGE_DEPTH = 32997  # the tag of a volume that is stored as one page
 
 
 def read_image(path: str, is_target: bool, max_pixels: int) -> Facts:
     Image.MAX_IMAGE_PIXELS = None  # the limit here is `max_pixels`
+    # So that the later frames of a mask keep their indices, and are not turned into colours.
+    GifImagePlugin.LOADING_STRATEGY = GifImagePlugin.LoadingStrategy.RGB_AFTER_DIFFERENT_PALETTE_ONLY
+    with open(path, "rb") as file:
+        is_tiff = file.read(4).startswith(tuple(TiffImagePlugin.PREFIXES))
     with warnings.catch_warnings(action="ignore"):
         try:
             with Image.open(path, formats=_known_formats()) as image:
-                return _refusal(*image.size, max_pixels) or _decoded(image, is_target)
+                if not is_tiff or not _has_unlisted_planes(image):
+                    return joined(_pages(image, is_target, max_pixels))
         except UnidentifiedImageError:
-            return _plain_tiff(path, is_target, max_pixels) or Facts("broken", "not an image, or its header is damaged")
+            if not is_tiff:
+                return Facts("broken", "not an image, or its header is damaged")
+        from oomph.data.tiff import tiff_pages
+
+        with closing(tiff_pages(path, is_target, max_pixels)) as pages:
+            return joined(pages)
 
 
 def _known_formats() -> list[str]:
@@ -33,37 +46,60 @@ def _known_formats() -> list[str]:
     return [name for name in _FORMATS if name in Image.OPEN]
 
 
-def _refusal(width: int, height: int, max_pixels: int) -> Facts | None:
-    why = f"{width:,} x {height:,} is past the limit of {max_pixels:,} pixels"
-    return Facts("too-large", why) if width * height > max_pixels else None
+def _has_unlisted_planes(image: Any) -> bool:
+    """Pillow follows only a TIFF's main list of pages."""
+    tags = image.tag_v2
+    is_called_a_stack = re.search(r'(?m)^images=(?!1$)|"truncated": true', str(tags.get(_TAG.ImageDescription, "")))
+    return tags.get(_IMAGE_DEPTH, 1) > 1 or _TAG.SubIFDs in tags or bool(is_called_a_stack and not image.is_animated)
 
 
-def _decoded(image: Any, is_target: bool) -> Facts:
+def _pages(image: Any, is_target: bool, max_pixels: int) -> Iterator[Page]:
+    yield past_the_limit(image.width, image.height, max_pixels) or _decoded(image, is_target)
+    for index in count(1):
+        try:
+            image.seek(index)
+            yield past_the_limit(image.width, image.height, max_pixels) or _decoded(image, is_target)
+        except EOFError:
+            if index < getattr(image, "n_frames", 1):
+                yield Page(Facts("broken", "the file ends before it"))
+            return
+        except MemoryError:
+            raise
+        except Exception as error:  # decoders raise nearly anything on damaged input
+            if image.format == "TIFF" and isinstance(error, SyntaxError):
+                raise UnidentifiedImageError from error  # a kind of page that Pillow has no mode for
+            # A camera's photo has previews after it, which training never reads, and editors often drop.
+            trouble: Trouble = "unsupported" if image.format == "MPO" else "broken"
+            yield Page(Facts(trouble, (str(error) or "it is damaged")[:120]))
+
+
+def _decoded(image: Any, is_target: bool) -> Page:
     # Pillow gives 16-bit colour as 8-bit, and names the true depth only until the image is loaded.
     is_16_bit = image.format in ("PNG", "TIFF") and any(";16" in str(tile[3]) for tile in image.tile[:1])
-    frames = image.n_frames if image.format == "TIFF" else 1
     image.load()
     dtype = np.dtype(ImageMode.getmode(image.mode).typestr)
     bands = len(image.getbands())
     if dtype.itemsize == 1:
-        found = _eight_bit(image.convert("L").point(lambda v: v // 255) if image.mode == "1" else image, is_target)
+        grey = image.convert("L").point(lambda v: v // 255) if image.mode == "1" else image
+        found, low, high = _eight_bit(grey, is_target)
     else:
         tally, rows = Tally(is_target), max(_STRIP_PIXELS // image.width, 1)
         for top in range(0, image.height, rows):
             tally.add(np.asarray(image.crop((0, top, image.width, min(top + rows, image.height)))))
-        found = tally.facts()
-    return Facts(
+        found, low, high = tally.facts(), tally.low, tally.high
+    facts = Facts(
         shape=(image.height, image.width, bands),
         dtype="uint16" if is_16_bit and (dtype.itemsize == 1 or image.format == "PNG") else dtype.name,
         format=image.format,
         mode=image.mode,
         is_rotated=image.format != "TIFF" and image.getexif().get(_TAG.Orientation) in _QUARTER_TURNS,
-        frames=frames,
         **found,
     )
+    return Page(facts, low, high)
 
 
-def _eight_bit(image: Any, is_target: bool) -> dict[str, Any]:
+def _eight_bit(image: Any, is_target: bool) -> tuple[dict[str, Any], float, float]:
+    """Its facts, and its least and greatest value."""
     counts = image.histogram()
     bands = [index for index, band in enumerate(image.getbands()) if band not in "Aa"]
     used = [[value for value in range(256) if counts[256 * band + value]] for band in bands]
@@ -82,39 +118,4 @@ def _eight_bit(image: Any, is_target: bool) -> dict[str, Any]:
             colours = image.getcolors(MOST_LABELS)
             if colours is None or any(len(set(colour[:3])) > 1 for _, colour in colours):
                 found["colours"] = len(colours) if colours else MOST_LABELS + 1
-    return found
-
-
-def _plain_tiff(path: str, is_target: bool, max_pixels: int) -> Facts | None:
-    """Pillow has no mode for several float channels, or for many bands, but can still read such a file's tags."""
-    with open(path, "rb") as file:
-        header = file.read(8)
-        if not header.startswith(tuple(TiffImagePlugin.PREFIXES)):
-            return None
-        try:
-            tags = TiffImagePlugin.ImageFileDirectory_v2(header + (file.read(8) if header[2] == 43 else b""))
-            file.seek(tags.next)
-            tags.load(file)
-            width, height, bits = tags[_TAG.ImageWidth], tags[_TAG.ImageLength], tags[_TAG.BitsPerSample][0]
-        except (KeyError, SyntaxError, struct.error):
-            return None
-        if refusal := _refusal(width, height, max_pixels):
-            return refusal
-        compression, kind = tags.get(_TAG.Compression, 1), tags.get(_TAG.SampleFormat, (1,))[0]
-        is_plain = compression in (*_RAW, *_DEFLATE) and tags.get(_TAG.Predictor, 1) == 1 and _TAG.StripOffsets in tags
-        if not is_plain or bits not in (8, 16, 32, 64) or kind not in (1, 2, 3):
-            return Facts("unsupported", "a kind of TIFF that Pillow cannot decode")
-        dtype = np.dtype(f"{'<' if header[:2] == b'II' else '>'}{' uif'[kind]}{bits // 8}")
-        shape, tally = (height, width, tags.get(_TAG.SamplesPerPixel, 1)), Tally(is_target)
-        left = height * width * shape[2] * dtype.itemsize
-        if left > max_pixels * 16:
-            return Facts("too-large", f"its {shape[2]} bands pass the size of {max_pixels:,} float RGBA pixels")
-        for offset, length in zip(tags[_TAG.StripOffsets], tags[_TAG.StripByteCounts], strict=False):
-            file.seek(offset)
-            data = file.read(min(length, 2 * left + 1024))
-            data = data[:left] if compression in _RAW else zlib.decompressobj().decompress(data, left or 1)
-            tally.add(np.frombuffer(data, dtype, len(data) // dtype.itemsize))
-            left -= len(data)
-    if left > 0:
-        return Facts("broken", "image file is truncated")
-    return Facts(shape=shape, dtype=dtype.name, format="TIFF", **tally.facts())
+    return found, low, high

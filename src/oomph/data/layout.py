@@ -9,7 +9,7 @@ from typing import NamedTuple
 from oomph.data.files import Entry, Walk, is_array, read, split_entry
 from oomph.data.roles import Role, role_in, split_in, without_roles
 from oomph.data.unnamed import pairs_by_shape
-from oomph.model.data import LayoutKind
+from oomph.model.data import FaultyFile, LayoutKind
 from oomph.model.words import counted
 
 _SECOND_MASKS = re.compile(r"segmentationobject|gt(fine|coarse)_(color|instanceids)", re.I)
@@ -36,6 +36,10 @@ class Layout:
     more_targets: list[Example] = field(default_factory=list)  # where an input has several masks
     names_masks: bool = False  # whether the targets are called masks, or the like
     notes: list[str] = field(default_factory=list)
+    extras: list[Entry] = field(default_factory=list)  # in no example, and so checked only for damage and NaN
+    other_files: list[str] = field(default_factory=list)  # of kinds that are not read
+    hidden: list[str] = field(default_factory=list)
+    unread_lines: list[FaultyFile] = field(default_factory=list)  # of lists
 
     def inputs(self) -> list[Entry]:
         return list(dict.fromkeys([*(example.input for example in self.examples), *self.lone_inputs]))
@@ -91,7 +95,10 @@ def find_layout(paths: Sequence[str], walk: Walk) -> Layout:
         layout.examples += [Example(entry) for entry in layout.lone_inputs]
         layout.lone_inputs = []
     if len(entries) < len(walk.entries):
-        layout.notes.append(f"{counted(len(walk.entries) - len(entries), 'instance or colour mask')} left out.")
+        layout.notes.append(f"Not paired: {counted(len(walk.entries) - len(entries), 'instance or colour mask')}.")
+    used = {*layout.inputs(), *layout.targets()}
+    layout.extras = [entry for entry in walk.entries if entry not in used]
+    layout.other_files, layout.hidden = walk.others, walk.hidden
     return layout
 
 
@@ -144,7 +151,7 @@ def _by_names(entries: list[Entry], names: _Names) -> Layout | None:
             if _count_pairs(narrower := _paired(inputs, masks, names, weak)) >= pairs > 0:
                 other = names.folder(entries[roles.index("target")])
                 narrower.notes.append(
-                    f"Left out: {counted(roles.count('target'), 'file')} that are no masks, in {other}."
+                    f"Not paired: {counted(roles.count('target'), 'file')} that are no masks, in {other}."
                 )
                 layout = narrower
         if "mask" not in roles and (weak or None in roles) and _are_unrelated(layout):

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from itertools import islice, product
 from pathlib import Path
 
-from oomph.data.files import SUFFIXES, is_array, split_entry
+from oomph.data.files import SUFFIXES, entries_of, is_array, split_entry
 from oomph.data.layout import Example, Layout
 from oomph.data.roles import role_in, split_in
+from oomph.model.data import FaultyFile
 from oomph.model.errors import OomphError
 from oomph.model.units import MIB, format_bytes
 from oomph.model.words import counted
@@ -23,6 +24,7 @@ LIST_NAMES = ("train.txt", "val.txt")
 _SAMPLE, _IDS_TRIED = 50, 6
 _SUFFIX = "|".join(re.escape(suffix) for suffix in SUFFIXES)
 _SPACED_CELL = re.compile(rf'"([^"]*)"|\'([^\']*)\'|(\S.{{0,1000}}?(?:{_SUFFIX}))(?=\s|$)|(\S+)', re.I)
+_FILE_NAME = re.compile(r"\.[A-Za-z]\w{0,6}$")
 _HINT = "A list has a line for each example: an image's path, then its mask's path or its label."
 
 
@@ -82,17 +84,23 @@ def _add_list(path: str, folders: Sequence[str], layout: Layout) -> None:
         if not any(row) or (row[0].startswith("#") and not os.path.exists(_resolved(row[0], base))):
             continue
         if not columns:
-            header, skipped = (row, 0) if len(layout.examples) == before else (header, skipped + 1)
+            is_header = len(layout.examples) == before and not any(map(_FILE_NAME.search, row))
+            header, skipped = (row, skipped) if is_header else (header, skipped + 1)
             continue
         roles = {index: role_in(header[index] if index < len(header) else "") or _role(row[index]) for index in columns}
         columns.sort(key=lambda index: roles[index] in ("mask", "target"))
-        first, second, *_ = [*(_resolved(row[index], base) for index in columns), None]
+        paths = [_resolved(row[index], base) for index in columns]
+        first, second, *_ = [*paths, None]
+        # An archive stands for its first array.
+        layout.extras += [*paths[2:], *(entry for path in paths[:2] for entry in entries_of(path)[1:])]
+        others = (_resolved(cell, base) for cell in row if _FILE_NAME.search(cell) and not _is_path(cell))
+        layout.other_files += filter(os.path.isfile, others)
         layout.names_masks |= bool(second) and roles[columns[1]] == "mask"
         layout.examples.append(Example(first or "", second, None if second else _label(row, columns[0], header), split))
     if len(layout.examples) == before:
         raise OomphError(f"{path} is no image or array, and names none.", _HINT)
     if skipped:
-        layout.notes.append(f"Left out: {counted(skipped, 'line')} of {path} with no image or array.")
+        layout.unread_lines.append(FaultyFile(path, f"{counted(skipped, 'line')} with no image or array"))
 
 
 def _text(path: str) -> str:

@@ -45,6 +45,6 @@ def check_sizes(survey: Survey) -> None:
     median, quartile = (prod(sized[(len(sized) - 1) * part // 4][1]) for part in (2, 3))
     for entry, size in reversed(sized):
         if prod(size) >= max(_TIMES_THE_MEDIAN * median, _TIMES_THE_UPPER_QUARTILE * quartile):
-            decoded = format_bytes(4 * prod(survey.facts[entry].shape))
+            decoded = format_bytes(4 * survey.facts[entry].numbers)
             detail = f"{format_shape(size)}, {prod(size) / median:,.0f} times the median's pixels; {decoded} as float32"
             survey.blame("size-outlier", entry, detail)

@@ -67,6 +67,7 @@ class DataSet(Struct, frozen=True, kw_only=True):
     gpu: str | None
     gpu_bytes: int | None
     lists_written: tuple[str, ...] = ()
+    unread: tuple[FaultyFile, ...] = ()  # in whole or in part, each with the reason
 
 
 class DataReport(Report, frozen=True, kw_only=True):

@@ -84,5 +84,15 @@ def _line(file: FaultyFile) -> str:
 
 
 def closing(report: DataReport, verbose: bool) -> Iterator[Section]:
+    unread = report.data.unread
+    if shown := unread if verbose else unread[:_BRIEF_FILES]:
+        more = (
+            [Item(f"And {counted(len(unread) - len(shown), 'other')}; -v lists them all.")] if shown != unread else []
+        )
+        yield Section(
+            "prose",
+            "Not read",
+            (Item("These were not checked, in whole or in part:", code="\n".join(map(_line, shown))), *more),
+        )
     is_unsure = report.data.layout == "images" or any(f.fault in ("no-target", "no-input") for f in report.findings)
     yield Section("prose", "The usual layouts", _USUAL_LAYOUTS if is_unsure or verbose else ())

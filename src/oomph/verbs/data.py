@@ -6,7 +6,6 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod
 from typing import NamedTuple
 
 import psutil
@@ -20,9 +19,10 @@ from oomph.data.labels import labels_in_masks
 from oomph.data.layout import Layout, find_layout
 from oomph.data.sizes import sizes_of
 from oomph.data.survey import Survey
+from oomph.data.unread import kinds_of, not_read
 from oomph.launch.linux import Cgroup
 from oomph.launch.pool import in_batches
-from oomph.model.data import ArrayShape, DataReport, DataSet
+from oomph.model.data import ArrayShape, DataReport, DataSet, FaultyFile
 from oomph.model.device import Device
 from oomph.model.errors import OomphError
 from oomph.model.report import Verdict
@@ -57,10 +57,8 @@ def locate(paths: Sequence[str]) -> Layout:
         layout.notes += [f"Only the listed files were read, not the rest of {folder}." for folder in folders]
         return layout
     walk = Walk([path for path in paths if os.path.isdir(path) or path.lower().endswith(files.SUFFIXES)])
-    walk.others.update(
-        os.path.splitext(p)[1] for p in paths if os.path.isfile(p) and not p.lower().endswith(files.SUFFIXES)
-    )
-    others = ", ".join(f"{count:,} {suffix}" for suffix, count in walk.others.most_common(5))
+    walk.others += [path for path in paths if os.path.isfile(path) and not path.lower().endswith(files.SUFFIXES)]
+    others = kinds_of(walk.others)
     if walk.closed_folders:
         raise OomphError(f"Cannot list {walk.closed_folders[0]}.", "Check its permissions.")
     if not walk.entries:
@@ -86,13 +84,19 @@ def data(paths: Sequence[str], layout: Layout, options: Options, progress: Calla
     if folder:
         written, said = lists.write_lists(layout, survey.spoilt(), folder, options.seed, options.val_fraction)
         survey.notes.insert(0, said)
-    findings, figures = survey.findings(), _figures(survey, card, written)
-    is_partial = any(facts.trouble for facts in survey.facts.values())
-    verdict: Verdict = "problem" if findings else "cannot-tell" if is_partial else "ok"
-    found = counted(len(findings), "kind of fault", "kinds of fault") if findings else "No fault found"
-    summary = f"{found} in {counted(figures.files, 'file')}" + ", but not all could be checked" * (
-        verdict == "cannot-tell"
-    )
+    unread, is_open = not_read(survey)
+    findings, figures = survey.findings(), _figures(survey, card, written, unread)
+    verdict: Verdict = "problem" if findings else "cannot-tell" if is_open else "ok"
+    left = {file.path for file in unread}
+    whole = len({split_entry(entry)[0] for entry in survey.facts} - left)
+    if findings:
+        summary = f"{counted(len(findings), 'kind of fault', 'kinds of fault')} in {counted(figures.files, 'file')}"
+        summary += f"; {len(left):,} not read in full" if left else ""
+    elif is_open:
+        summary = f"Cannot tell: {counted(len(left), 'file')} not read in full"
+        summary += f". Nothing is wrong in the other {whole:,}" if whole else ""
+    else:
+        summary = f"No fault found in {counted(whole, 'file')}" + (f"; {len(left):,} more not read" if left else "")
     return DataReport(
         command="data", verdict=verdict, summary=summary, findings=findings, data=figures, notes=tuple(survey.notes)
     )
@@ -104,7 +108,7 @@ def _home(paths: Sequence[str]) -> str:
 
 
 def _read_all(layout: Layout, options: Options, progress: Callable[[int, int], None]) -> dict[Entry, Facts]:
-    roles = dict.fromkeys(layout.inputs(), False) | dict.fromkeys(layout.targets(), True)
+    roles = dict.fromkeys([*layout.inputs(), *layout.extras], False) | dict.fromkeys(layout.targets(), True)
     work = partial(_read_batch, is_stack=layout.kind == "arrays", max_pixels=options.max_pixels)
     size = min(len(roles) // _FEWEST_BATCHES + 1, _LARGEST_BATCH)
     found: dict[Entry, Facts] = {}
@@ -119,7 +123,7 @@ def _read_batch(entries: Sequence[tuple[Entry, bool]], is_stack: bool, max_pixel
     return [files.read(entry, is_target, is_stack, max_pixels) for entry, is_target in entries]
 
 
-def _figures(survey: Survey, card: Device | None, written: list[str]) -> DataSet:
+def _figures(survey: Survey, card: Device | None, written: list[str], unread: tuple[FaultyFile, ...]) -> DataSet:
     layout, is_arrays = survey.layout, survey.layout.kind == "arrays"
     splits: Counter[str] = Counter()
     for example in layout.examples:
@@ -137,9 +141,10 @@ def _figures(survey: Survey, card: Device | None, written: list[str]) -> DataSet
         labels=labels_in_masks(survey),
         sizes=sizes_of(survey),
         arrays=tuple(ArrayShape(path, member or None, facts.shape, facts.dtype) for path, member, facts in arrays),
-        float32_bytes=4 * sum(prod(facts.shape) for facts in survey.facts.values() if not facts.trouble),
+        float32_bytes=4 * sum(survey.facts[entry].numbers for entry in {*survey.inputs, *survey.targets}),
         ram_bytes=min(memory, Cgroup().limit() or memory),
         gpu=card.name if card else None,
         gpu_bytes=card.memory_bytes if card else None,
         lists_written=tuple(written),
+        unread=unread,
     )
