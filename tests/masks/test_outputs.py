@@ -106,6 +106,14 @@ def test_a_search_in_every_format_and_on_a_terminal():
     assert " ".join(FLAGS) in shown and "FAKE" not in shown.replace(" ".join(FLAGS), "")
 
 
+@pytest.mark.parametrize("ending", ["raise OSError(said)", "sys.exit(said)"])
+def test_the_error_of_a_planned_job_in_a_shell(ending):
+    Path("job.py").write_text(f"import os, sys\nsaid = 'no ' + os.environ['HF_TOKEN'] + ' ' + sys.argv[2]\n{ending}")
+    script = f"HF_TOKEN=FAKE-env-2 {sys.executable} job.py {' '.join(FLAGS)}"
+    done = oomph("plan", "--gpu", "t4", "--format", "json", "--", "bash", "-c", script)
+    assert "no *** ***" in done.stdout and "FAKE" not in done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_pasted_log(format):
     Path("a.log").write_text(
@@ -146,8 +154,10 @@ def test_a_repair_on_a_secrets_line_is_made_and_not_shown():
     assert Path("a.py").read_text() == source.replace("+= loss", "+= loss.detach()")
 
 
-def test_an_edit_of_settings_leaves_out_a_secret():
-    before = Text("a.ini", "lr = 1\npassword = FAKE\nbatch = 64\nsteps = 3\n")
+@pytest.mark.parametrize("line", ["password = FAKE", "who = FAKE-env-2"])
+def test_an_edit_of_settings_leaves_out_a_secret(line, monkeypatch):
+    monkeypatch.setenv("LAB_TOKEN", "FAKE-env-2")
+    before = Text("a.ini", f"lr = 1\n{line}\nbatch = 64\nsteps = 3\n")
     diff = diff_of({before: before._replace(contents=before.contents.replace("64", "32"))})
     assert diff.splitlines()[2:] == ["@@ -3,2 +3,2 @@", "-batch = 64", "+batch = 32", " steps = 3"]
 

@@ -41,20 +41,19 @@ def mask(value: _Value, keeps_commands: bool = False) -> _Value:
     return masked
 
 
-def mask_text(text: str, is_literal: bool = False) -> str:
-    """By the text's own evidence alone, which is quicker. Line breaks stay, so lines keep their numbers.
-
-    `is_literal` says that the text is no program, so that a bare word is a value and not a variable.
-    """
-    spans = spans_in(text, is_literal)
-    known = _distinctive(text[start:end] for start, end in spans)
-    return _covered(text, [*spans, *_repeats(text, known)])
+def mask_text(text: str) -> str:
+    """By the text's own evidence alone, which is quicker. Line breaks stay, so lines keep their numbers."""
+    return _with_repeats_covered(text, spans_in(text), ())
 
 
 def secret_lines(lines: Sequence[str], is_literal: bool = False) -> Set[int]:
-    """The indices of a file's lines that hold a secret, or a part of one."""
+    """The indices of a file's lines that hold a secret, or a part of one.
+
+    `is_literal` says that the file is no program, so that a bare word is a value and not a variable.
+    """
     plain = [line.rstrip("\r\n") for line in lines]
-    masked = mask_text("\n".join(plain), is_literal).split("\n")
+    text = "\n".join(plain)
+    masked = _with_repeats_covered(text, spans_in(text, is_literal), _given_secrets()).split("\n")
     return {index for index, line in enumerate(plain) if line != masked[index]}
 
 
@@ -102,6 +101,11 @@ def _distinctive(secrets: Iterable[str]) -> List[str]:
         if len(secret) >= (_SHORTEST_PLAIN if is_plain else _SHORTEST_KNOWN):
             known.append(secret)
     return known[:_MOST_KNOWN]
+
+
+def _with_repeats_covered(text: str, spans: List[Span], given: Iterable[str]) -> str:
+    known = _distinctive([*given, *(text[start:end] for start, end in spans)])
+    return _covered(text, [*spans, *_repeats(text, known)])
 
 
 def _repeats(text: str, known: List[str]) -> Iterator[Span]:

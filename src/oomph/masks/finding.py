@@ -52,8 +52,9 @@ _LINK = (
     r"(?P<link>(?:: ?[\w.]{1,20}(?:\[[\w., |]{1,40}\]| \| None)? (?==))?[ \t]{0,40}(?:[=!:]?=|:)[ \t]{0,40}"
     r"|,[^()\n]{0,99}?\bdefault ?= ?|, ?|\(|[ \t]{1,40}(?:\\\n[ \t]{0,40})?)"
     rf"(?:(?:\(\s{{0,40}})?[bfru]?(?P<quote>{_QUOTE}))?"
-    r"(?P<scheme>(?i:bearer|basic|token|digest) (?=\S))?"
 )
+_SCHEME = r"(?i)(?:bearer|basic|token|digest) (?=\S)"
+_PROSE = ("and", "argument", "flag", "for", "if", "is", "option", "or", "to", "was", "with")  # "pass --token to log in"
 _TYPES = ("str", "bytes", "int", "bool", "Any", "Tensor", "SecretStr")
 
 
@@ -115,6 +116,8 @@ def _value_after(name: str, text: str, position: int, is_literal: bool) -> Optio
         return None
     start, link, quote = found.end(), found.group("link"), found.group("quote")
     closing = found.group("closing")
+    scheme = re.compile(_SCHEME).match(text, start) if "auth" in name.lower() else None
+    start = scheme.end() if scheme else start
     is_in_url = text[max(position - len(name) - 1, 0)] in "?&"
     if quote:
         extent = rf"(?:(?!{re.escape(quote)})\\?.)*"
@@ -131,14 +134,15 @@ def _value_after(name: str, text: str, position: int, is_literal: bool) -> Optio
         is_one = bool(closing and quote) and (is_flag or is_default) and _is_a_flags_secret(name, value)
     elif link.strip() in ("", "\\", "("):
         # With no sign between them, only a flag's name is good evidence: `wandb login x` needs a value that looks it.
-        is_one = _is_a_flags_secret(name, value) and not closing and (is_flag or looks_random(value))
+        is_plausible = value not in _PROSE if is_flag else looks_random(value) and bool(quote or link != "(")
+        is_one = is_plausible and not closing and _is_a_flags_secret(name, value)
     elif quote:
         is_after_a_string = not closing and re.match(r"[\s,)\]}]|[+.][\w.]+(?:[+()]|$)", value)  # `input("Password: ")`
         is_one = not is_after_a_string and is_secret(name, value)
     elif is_flag:
         is_one = link == "=" and is_secret(name, value)
     else:
-        is_value = is_literal or is_in_url or bool(found.group("scheme"))
+        is_value = is_literal or is_in_url or bool(scheme)
         is_last = bool(re.match(r"[ \t\r]*(?:#|\n|$)", text[start + len(value) : start + len(value) + 40]))
         is_value = is_value or not _reads_as_code(name, link, value, is_last)
         is_one = is_value and is_secret(name, value.rstrip(",)]") if value[:1].isalnum() else value)
@@ -151,7 +155,7 @@ def _value_after(name: str, text: str, position: int, is_literal: bool) -> Optio
 def _reads_as_code(name: str, link: str, value: str, is_last: bool) -> bool:
     """Of a value with no quotes: `token=args.token` and `token: str` are code, and `password=hunter2` is not."""
     word = value.rstrip(",)]}:")
-    if re.match(r"[(\[{]|[A-Za-z_][\w.]*[(\[]", value) or word in _TYPES:
+    if re.match(r"[(\[{<]|-[a-z_]+$|[A-Za-z_][\w.]*(?:[(\[]|\)+[.\[])", value) or word in _TYPES:
         return True
     if looks_random(word) or (link == "=" and name.isupper()):
         return False

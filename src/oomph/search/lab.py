@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from oomph.masks import mask_text
+from oomph.masks import mask
 from oomph.model.fit import Option, Trial
 from oomph.model.units import format_bytes
 from oomph.search.ideas import Idea, together
@@ -52,7 +52,7 @@ class Lab:
         is_run = is_run and not idea.variant.scales
         command, diff = idea.variant.command(self.command), diff_of(idea.variant.texts) or None
         doubts = [f"The dry run is in doubt: {doubt}." for doubt in outcome.report.plan.doubts[:1]]
-        if diff and mask_text(diff) != diff:
+        if diff and mask(diff) != diff:
             doubts.append("A secret on the changed line is masked here, so make the edit by hand.")
         assert outcome.figures
         option = Option(
