@@ -156,6 +156,20 @@ def test_keras_3_models_that_a_library_keeps(job):
     assert "the old ones stay alive" in job(keras("keras"), source).finds("tensor-leak")["headline"]
 
 
+def test_growth_in_a_library_beside_rebuilt_models_is_not_called_sound(job):
+    source = """
+        import atexit
+        for trial in range(8):
+            keras.backend.clear_session()
+            model = build("mse")
+            for n in range(12):
+                model.train_on_batch(x[:8], x[:8])
+                atexit.register(id, b"x" * (2 << 20))
+    """
+    report = job(keras("tensorflow.keras"), source, environment="tf1").watch()
+    assert report["verdict"] == "cannot-tell" and "one Keras model after another" in report["summary"]
+
+
 def test_a_function_made_anew_each_step(job):
     source = """
         for n in range(30):

@@ -161,6 +161,37 @@ def test_a_jax_gradient(job, donates):
     assert watched.finds("non-finite", *(second_pass(watched) if donates else ()))["basis"] == "measured"
 
 
+REPLAYED = {
+    "jax": (
+        "main",
+        JAX,
+        """
+        def loss(p, x):
+            return jnp.log(jnp.abs(x @ p["w"])).mean()  # here
+        step = trainer(loss)
+        for n in range(12):
+            params, value = step(params, rng.normal(size=(8192, 32)) * (n != 7))
+        """,
+    ),
+    "session": (
+        "tf1",
+        SESSION,
+        """
+        logs = tf.log(tf.abs(x @ w))  # here
+        train(tf.reduce_mean(logs), 12, lambda n: rng.rand(32768, 8) * (n != 7))
+        """,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REPLAYED)
+def test_a_step_is_not_replayed_in_too_little_ram(job, name):
+    environment, start, source = REPLAYED[name]
+    nearly_full = "import sys; sys.modules['_oomph_probe.core.linux'].available = lambda: 1 << 20\n"
+    watched = job(nearly_full, start, source, environment=environment)
+    assert watched.finds("non-finite", *second_pass(watched))["basis"] == "measured"
+
+
 def test_the_second_pass_passes_by_a_nan_that_is_masked_on_purpose(job):
     source = """
         for n in range(10):

@@ -31,10 +31,17 @@ def growth_symptoms(stream: ProcessStream, recording: Recording) -> list[Symptom
     if stream.process.is_worker:
         return list(_in_worker(stream, recording))
     found = list(_attributed(stream, recording))
-    # Dropped models lift the counters until they are collected, so only those that survive count against a job.
+    return found if found or _rebuilds(stream) else list(_unattributed(stream, recording))
+
+
+def grows_while_rebuilding(stream: ProcessStream, recording: Recording) -> bool:
+    """Dropped models lift the counters until they are collected, so this is neither shown to be a leak nor sound."""
+    return _rebuilds(stream) and not any(_attributed(stream, recording)) and any(_unattributed(stream, recording))
+
+
+def _rebuilds(stream: ProcessStream) -> bool:
     latest = (history[-1][1] for history in _histories(stream))
-    rebuilds = any(holder.kind == "builds" and holder.count >= _FEWEST_REBUILDS for holder in latest)
-    return found if found or rebuilds else list(_unattributed(stream, recording))
+    return any(holder.kind == "builds" and holder.count >= _FEWEST_REBUILDS for holder in latest)
 
 
 def _symptom(sign: Sign, site: Site | None, growth: Growth) -> Symptom:

@@ -1,5 +1,6 @@
 """The run's own figures, and what the recording could not see."""
 
+from oomph.analysis.live.growth import grows_while_rebuilding
 from oomph.analysis.parts import merged
 from oomph.model.events import BadMetric, Census, Clock, End, Exit, Framework, Gap, NonFinite, Raised, Sample, Usage
 from oomph.model.recording import ProcessStream, Recording
@@ -77,6 +78,12 @@ def limits_of(recording: Recording) -> tuple[list[str], list[str]]:
         )
     elif overview.steps < _FEW_STEPS:
         notes.append(f"A leak takes about {_FEW_STEPS} steps to show, and this run had {overview.steps}.")
+    if any(grows_while_rebuilding(stream, recording) for stream in recording.processes):
+        doubts.append(
+            "memory rose steadily while the job built one Keras model after another. That is a leak in a library, or "
+            "dropped models that are not yet collected. If it still rises with keras.backend.clear_session() and "
+            "gc.collect() between models, it is a leak."
+        )
     gaps = dict.fromkeys(gap for stream in recording.processes for gap in stream.all(Gap))
     doubts += [f"oomph stopped watching {gap.what} ({gap.why})." for gap in gaps]
     if 0 < (overview.exit_status or 0) < _SIGNALLED and not any(s.last(Raised) for s in recording.processes):

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import sys
 from contextlib import suppress
 from typing import Any, Dict, List, Optional
@@ -34,6 +35,30 @@ def private() -> Optional[int]:
     except OSError as error:
         reraise_if_the_jobs(error)
         return None
+
+
+def available() -> Optional[int]:
+    """RAM that this process could still take: the least of the machine's, and of each cgroup that it is in."""
+    rooms = [int(size) << 10 for size in re.findall(r"MemAvailable: +(\d+)", _read("/proc/meminfo"))]
+    for controller, group in re.findall(r"(?m)^\d+:(memory|):(.*)", _read(f"{_SELF}/cgroup")):
+        parts = group.split("/")
+        for depth in range(len(parts)):
+            folder = f"/sys/fs/cgroup/{controller}{'/'.join(parts[: depth + 1])}"
+            limit = _read(f"{folder}/memory.max") or _read(f"{folder}/memory.limit_in_bytes")
+            names = "total_rss|total_shmem" if controller else "anon|shmem"
+            used = re.findall(rf"(?m)^(?:{names}) (\d+)", _read(f"{folder}/memory.stat"))
+            if limit.strip().isdecimal():
+                rooms.append(int(limit) - sum(map(int, used)))
+    return min(rooms, default=None)
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError as error:
+        reraise_if_the_jobs(error)
+        return ""
 
 
 def heap() -> Optional[int]:

@@ -5,13 +5,14 @@ import time
 from collections import deque
 from typing import Any, Callable, Deque, Dict, Iterable, List, Optional, Set, Tuple
 
-from . import sites, source
+from . import linux, sites, source
 from .budget import Budget
 from .recorder import Recorder
 
 FINITE, INFINITE, NAN = range(3)
 _MOST_EPISODES = 8
 _FOLLOW_UP_SECONDS = 20
+_REPLAY_BYTES_UNSEEN = 1 << 30  # where the free RAM cannot be read
 _RECOVERED_AFTER = 3
 _USUAL_SKIPS = 3  # bad losses in a row that a loss scaler is there to absorb
 
@@ -45,6 +46,11 @@ class Numbers:
     def is_tracing(self, step: int) -> bool:
         """Whether the user asked for every operation of this step to be checked."""
         return self._trace_from is not None and step >= self._trace_from and not self.has_origin
+
+    def can_replay(self, step: int, size: int) -> bool:
+        """Unless the user asks, a replay may take only half the free RAM: running out would kill the job."""
+        room = linux.available()
+        return self.is_tracing(step) or size <= (_REPLAY_BYTES_UNSEEN if room is None else room // 2)
 
     def can_afford(self, step: int) -> bool:
         may_recover = self.has_scaler or not self.is_broken

@@ -18,7 +18,7 @@ class _Value:
 
 
 def replay(numbers: Numbers, step: int, program: Optional[Tuple[Any, List[Any]]], called_at: Place) -> None:
-    if program is None:
+    if program is None or not numbers.can_replay(step, _bytes_made(program[0])):
         return
     arguments = [_Value(argument) for argument in program[1]]
     for argument in arguments:
@@ -40,6 +40,19 @@ def replay(numbers: Numbers, step: int, program: Optional[Tuple[Any, List[Any]]]
         numbers.found(step, origin.equation.primitive.name, origin.place, stage, inputs, origin.data.dtype)
     elif _shape_of(origin) not in map(_shape_of, results):  # a weight comes back, updated or as its gradient
         numbers.found(step, "an argument", called_at, "input", is_exact=False)
+
+
+def _bytes_made(closed: Any) -> int:
+    """A replay keeps every value, where the compiled program frees most of them at once."""
+    total = 0
+    for equation in getattr(closed, "jaxpr", closed).eqns:
+        inner = compat.inner_program(equation)
+        if inner is not None:
+            total += _bytes_made(inner)
+        else:
+            made = [variable.aval for variable in equation.outvars if hasattr(variable.aval, "dtype")]
+            total += sum(int(value.size) * getattr(value.dtype, "itemsize", 8) for value in made)
+    return total
 
 
 def _shape_of(value: _Value) -> Any:

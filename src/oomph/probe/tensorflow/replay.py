@@ -45,7 +45,7 @@ class Snapshots:
         """`feeds` are by tensor name, and `current` holds the variables' values by operation name."""
         sound = {name: value for name, value in current.items() if state_of(value) == FINITE}
         kept = {name: value for name, value in self._weights.items() if name in current}
-        found = _Replay(graph, feeds, {**sound, **kept}).find_origin()
+        found = _Replay(graph, feeds, {**sound, **kept}).find_origin(lambda size: self._numbers.can_replay(step, size))
         self._weights = {}
         if found is None:
             return
@@ -109,6 +109,9 @@ class _Replay:
             dtype = self._variables[name].dtype if name in self._variables else operation.outputs[0].dtype.base_dtype
             node.op = "Placeholder"
             node.attr["dtype"].type = self._v1.as_dtype(dtype).as_datatype_enum
+            shape = getattr(self._feeds[name + ":0"], "shape", None)
+            if shape is not None:  # so that the copy knows its tensors' sizes
+                node.attr["shape"].shape.CopyFrom(self._v1.TensorShape(shape).as_proto())
             return
         original = operation.node_def
         node.input.extend(source for source in original.input if source[0] != "^" or source[1:] in self._kept)
@@ -123,7 +126,7 @@ class _Replay:
             if not key.startswith("_"):
                 node.attr[key].CopyFrom(value)
 
-    def find_origin(self) -> Optional[Tuple[Any, List[Any]]]:
+    def find_origin(self, has_room: Callable[[int], bool]) -> Optional[Tuple[Any, List[Any]]]:
         v1 = self._v1
         config = v1.ConfigProto(device_count={"GPU": 0})
         config.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -135,6 +138,9 @@ class _Replay:
         ]
         with v1.Graph().as_default() as copy, v1.Session(graph=copy, config=config) as session:
             v1.import_graph_def(self._definition, name="")
+            made = [tensor for operation in copy.get_operations() for tensor in operation.outputs[:1]]
+            if not has_room(sum((t.shape.num_elements() or 0) * t.dtype.size for t in made if t.dtype.is_floating)):
+                return None
             feeds = {name: value for name, value in self._feeds.items() if name[:-2] in self._kept}
             checks = {}
             for tensor in watched:
