@@ -77,7 +77,7 @@ def _found(hit: Hit, entry: Source) -> Found:
         rule=hit.rule,
         cell=cell.number if cell else None,
         file_line=notebook.file_line(source.text, cell, line) if cell else None,
-        fix=hit.repair and Fix(hit.repair.summary, hit.repair.keeps_behaviour),
+        fix=hit.repair and Fix(hit.repair.summary, hit.repair.keeps_behaviour, source.preview(hit.repair.edits)),
     )
     whole = statement(hit.node)
     is_compound = hasattr(whole, "body") and isinstance(whole, ast.stmt)

@@ -5,7 +5,6 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from oomph.lint import Found
@@ -33,7 +32,7 @@ def repaired(path: str, repairs: Iterable[Found]) -> tuple[bytes, bytes, list[Fo
     return source.data, after, made
 
 
-def replace(path: str, data: bytes) -> None:
+def replace(path: str, before: bytes, data: bytes) -> None:
     """All at once or not at all. A symbolic link stays one, and its target changes."""
     target = os.path.realpath(path)
     status = os.stat(target)
@@ -47,13 +46,24 @@ def replace(path: str, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(handle)
-        with suppress(OSError, AttributeError):
-            os.chown(draft, status.st_uid, status.st_gid)
-        shutil.copymode(target, draft)
+        _give_attributes(draft, target, status)
+        if Path(target).read_bytes() != before:
+            raise OSError(0, "it changed while it was being checked")
         os.replace(draft, target)
     except BaseException:
         os.unlink(draft)
         raise
+
+
+def _give_attributes(draft: str, target: str, status: os.stat_result) -> None:
+    made = os.stat(draft)
+    if (made.st_uid, made.st_gid) != (status.st_uid, status.st_gid):
+        try:
+            os.chown(draft, status.st_uid, status.st_gid)
+        except OSError:
+            raise PermissionError(0, "its owner or group could not be kept") from None
+    shutil.copystat(target, draft)  # with extended attributes, which hold access lists
+    os.utime(draft)
 
 
 def patch(path: str, before: bytes, after: bytes) -> bytes:

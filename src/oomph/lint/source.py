@@ -6,8 +6,9 @@ import os
 import re
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from oomph.lint import dialects, notebook
@@ -116,6 +117,18 @@ class Source:
     def between(self, start: Place, end: Place) -> str:
         """As the user wrote it."""
         return self._pieces[self.locate(start[0])[0]][self._offset(start) : self._offset(end)]
+
+    def preview(self, edits: Sequence[Edit]) -> tuple[str, ...]:
+        """The lines that these edits add or change, as they would then read."""
+        shown: list[str] = []
+        for line, group in groupby(sorted(edits, key=lambda edit: edit.start), lambda edit: edit.start[0]):
+            text, place = "", (line, 0)
+            for edit in group:
+                text, place = text + self.between(place, edit.start) + edit.text, edit.end
+            if not text.endswith("\n"):
+                text += self.between(place, (place[0], len(self._parsed_lines[place[0] - 1].encode())))
+            shown += [part.strip() for part in text.splitlines()]
+        return tuple(shown)
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
         """The file's bytes with these edits. Insertions at one place keep their order."""

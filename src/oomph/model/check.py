@@ -8,6 +8,7 @@ from oomph.model.report import Finding, Report
 class Fix(Struct, frozen=True):
     summary: str
     keeps_behaviour: bool  # `--fix` applies only these
+    lines: tuple[str, ...] = ()  # those that it adds or changes, as they would then read
 
 
 class SourceFinding(Finding, frozen=True, kw_only=True):

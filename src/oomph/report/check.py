@@ -21,6 +21,7 @@ def findings(report: CheckReport, verbose: bool) -> Iterator[Section]:
         yield Section("prose", "", (_line(first), *map(Item, first.evidence)))
         more = [item for f in others for item in (_line(f, f.headline), *map(Item, f.evidence if verbose else ()))]
         yield Section("prose", "The same fault", tuple(more))
+        yield Section("prose", "Suggested, and not shown to be safe", tuple(_suggestions([first, *others])))
         yield from (section for section in advice(first, verbose) if verbose or section.heading != "To settle it")
 
 
@@ -35,6 +36,12 @@ def closing(report: CheckReport, verbose: bool) -> Iterator[Section]:
         "Reading cannot show every leak: oomph run watches the job itself.": not report.findings and report.check.files,
     }
     yield Section("prose", "", tuple(Item(text) for text, applies in remarks.items() if applies))
+
+
+def _suggestions(findings: list[SourceFinding]) -> Iterator[Item]:
+    for finding in findings:
+        if finding.fix and not finding.fix.keeps_behaviour:
+            yield Item(f"{_where(finding)}: {finding.fix.summary}", code="\n".join(finding.fix.lines))
 
 
 def _where(finding: SourceFinding) -> str:

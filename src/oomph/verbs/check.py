@@ -58,9 +58,9 @@ class Checker:
         """The report is of what remains."""
         report = self.check()
         fixed: list[SourceFinding] = []
-        for path, _, after, made in self._repairs(only_safe=True):
+        for path, before, after, made in self._repairs(only_safe=True):
             try:
-                fixes.replace(path, after)
+                fixes.replace(path, before, after)
                 fixed += [found.finding for found in made]
             except OSError as error:
                 self._notes.append(f"{path} was left as it is: {error.strerror}.")

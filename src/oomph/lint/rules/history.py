@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 
 from oomph.lint.gradients import (
-    backward_root,
     differentiated,
     gradients_are_off,
     has_history,
     is_backward,
     model_called,
 )
-from oomph.lint.hit import Hit, Repair
+from oomph.lint.hit import Hit
 from oomph.lint.loops import (
     Step,
     bound_in,
@@ -28,6 +27,7 @@ from oomph.lint.loops import (
     steps,
 )
 from oomph.lint.names import callers, origins, reaching
+from oomph.lint.rules.detach import detached
 from oomph.lint.scopes import (
     FUNCTIONS,
     Binding,
@@ -36,7 +36,6 @@ from oomph.lint.scopes import (
     argument,
     contains,
     dotted,
-    end,
     last_word,
     module_of,
     names_in,
@@ -46,7 +45,6 @@ from oomph.lint.scopes import (
     start,
     written,
 )
-from oomph.lint.source import Edit
 
 _BATCHES = re.compile(r"loader|batches|_dl\b|\bdl\b|(val|valid|test|eval)_(iter|iterator|set|data)\b", re.I)
 _TRAINING = re.compile(r"train(?!ed|able)|(^|_)step|backward|optimi[sz]e|^learn|epoch|^fit")
@@ -200,23 +198,8 @@ def _history(loop: ast.AST, binding: Binding, value: ast.expr, step: Step, is_tr
         else "No backward pass frees it, so every layer's output is kept for every batch."
     )
     evidence = (f"{quoted(value)} still refers to all that it was computed from. {cost}", route(loop, step, node))
-    return Hit("kept-history", node, headline, evidence, "torch", repair=_detached(value))
-
-
-def _detached(value: ast.expr) -> Repair | None:
-    """Safe for a loss whose graph backward has freed: nothing could have differentiated it again."""
-    tensors = [term for term in _terms(value) if has_history(term)]
-    if not all(isinstance(x, ast.Name | ast.Attribute | ast.Call | ast.Subscript) for x in tensors):
-        return None
-    plain = [call for call in scope_of(value).calls if last_word(call) == "backward" and _frees_its_graph(call)]
-    freed = [reaching(root) for call in plain if (root := backward_root(call)) and isinstance(root, ast.Name)]
-    is_safe = all(isinstance(x, ast.Name) and reaching(x) and reaching(x) in freed for x in tensors)
-    return Repair("Detach it", is_safe, tuple(Edit(end(x), end(x), ".detach()") for x in tensors))
-
-
-def _frees_its_graph(backward: ast.Call) -> bool:
-    """The second argument is `retain_graph`."""
-    return not backward.keywords and len(backward.args) < 2
+    repair = detached([term for term in _terms(value) if has_history(term)])
+    return Hit("kept-history", node, headline, evidence, "torch", repair=repair)
 
 
 def _is_output(node: ast.AST, depth: int = 0) -> bool:

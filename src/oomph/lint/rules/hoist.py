@@ -5,8 +5,9 @@ import re
 from itertools import count
 
 from oomph.lint.hit import Repair
-from oomph.lint.loops import bound_in, loops_around
+from oomph.lint.loops import loops_around
 from oomph.lint.names import origins, qualified, word
+from oomph.lint.rules.hoist_safety import TYPES, keeps_results, sure_type
 from oomph.lint.rules.sessions import feed_of, fetched, is_tensor, makes_operation, runs_session
 from oomph.lint.scopes import (
     ancestors,
@@ -24,13 +25,6 @@ from oomph.lint.scopes import (
 )
 from oomph.lint.source import Edit
 
-# These keep no state, draw no random numbers, and need no static shape.
-_PURE = re.compile(
-    r"tf\.(math\.|nn\.|image\.)?(map_fn|per_image_standardization|arg(max|min)|reduce_(mean|sum|max|min)|softmax|sigmoid"
-    r"|relu|tanh|square|sqrt|abs|exp|equal|cast|round)"
-)
-_TYPES = {"float16", "float32", "float64", "int32", "int64", "uint8"}
-
 
 def built_once(node: ast.AST) -> Repair | None:
     run = next((above for above in ancestors(node) if isinstance(above, ast.Call) and runs_session(above)), None)
@@ -47,17 +41,19 @@ def built_once(node: ast.AST) -> Repair | None:
     stem = re.sub(r"\W+", "_", dotted(changing[0]).removeprefix("self.") if changing else "") or last_word(node)
     name = _unused(f"{stem}_op", node)
     edits = [Edit(start(node), end(node), name)]
-    lines, is_safe = [f"{name} = {written(node)}"], _is_pure(node, changing) and _is_ready(node, changing, loop)
+    lines, is_safe = [f"{name} = {written(node)}"], keeps_results(node, run, changing, loop)
     for data in changing:
-        library, raw, dtype = _tensorflow_alias(node), _unused(f"{stem}_raw", node), _element_type(data)
+        library, raw, dtype = _tensorflow_alias(node), _unused(f"{stem}_raw", node), sure_type(data)
         feeding = _feeding(run, f"{raw}: {written(data)}")
         if not library or not feeding:
             return None
         guess = "" if dtype else "  # check this type"
         built = source.between(start(node), start(data)) + raw + source.between(end(data), end(node))
-        lines = [f"{raw} = {library[0]}.placeholder({library[1]}.{dtype or 'float32'}){guess}", f"{name} = {built}"]
+        lines = [
+            f"{raw} = {library[0]}.placeholder({library[1]}.{dtype or _likely_type(data)}){guess}",
+            f"{name} = {built}",
+        ]
         edits.append(feeding)
-        is_safe = is_safe and dtype is not None
     top = (start(loop)[0], 0)
     edits.insert(0, Edit(top, top, "".join(f"{indent}{line}\n" for line in lines)))
     return Repair("Build it once, before the loop" + ", on a placeholder" * bool(changing), is_safe, tuple(edits))
@@ -88,38 +84,14 @@ def _cannot_be_fed(node: ast.expr) -> bool:
     return is_tensor(node) or isinstance(node, ast.Lambda | ast.Starred | ast.List | ast.Tuple | ast.Dict)
 
 
-def _is_pure(call: ast.Call, fed: list[ast.expr]) -> bool:
-    """A NumPy array that stays in the expression could be changed in place, so only tensors and literals may."""
-
-    def is_steady(part: ast.expr) -> bool:
-        if isinstance(part, ast.Call) and part not in fed:
-            return _is_pure(part, fed)
-        is_library = _PURE.fullmatch(qualified(part)) or qualified(part).removeprefix("tf.") in _TYPES
-        is_literal = not names_in(part)
-        return part in fed or is_literal or bool(is_library) or all(map(is_tensor, origins(part)))
-
-    # An array takes the type of a tensor beside it, and a placeholder does not.
-    is_mixed = bool(fed) and last_word(call) == "equal"
-    return not is_mixed and bool(_PURE.fullmatch(qualified(call))) and all(map(is_steady, arguments(call)))
-
-
-def _is_ready(call: ast.Call, fed: list[ast.expr], loop: ast.AST) -> bool:
-    """Whether all that it names is sure to exist before the loop, and the graph stays the same one."""
-    is_conditional = any(isinstance(above, ast.If | ast.Try) and contains(loop, above) for above in ancestors(call))
-    names = names_in(call) - {name for part in fed for name in names_in(part)}
-    optional = (b for name in names for b in scope_of(loop).bindings.get(name, ()) if not bound_in(loop, name))
-    is_optional = any(isinstance(a, ast.If) and not contains(a, loop) for b in optional for a in ancestors(b.node))
-    return not (is_conditional and (is_optional or any(name.startswith("self.") for name in names)))
-
-
-def _element_type(node: ast.AST) -> str | None:
+def _likely_type(node: ast.AST) -> str:
     found = set()
     for origin in origins(node):
         given = None
         if isinstance(origin, ast.Call) and not qualified(origin).startswith("tf."):
             given = argument(origin, 0 if last_word(origin) == "astype" else None, "dtype")
         found.add(given.value if isinstance(given, ast.Constant) else word(given) if given else None)
-    return str(found.pop()) if len(found) == 1 and found <= _TYPES else None
+    return str(found.pop()) if len(found) == 1 and found <= TYPES else "float32"
 
 
 def _tensorflow_alias(node: ast.AST) -> tuple[str, str] | None:

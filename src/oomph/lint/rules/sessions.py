@@ -7,7 +7,7 @@ from oomph.lint.names import callee, made_by, mentions, origins, qualified, word
 from oomph.lint.project import remembered
 from oomph.lint.scopes import Module, argument, last_word, module_of, parent, receiver
 
-_SESSIONS = r"(tf|keras)\..*(Session|get_session|get_default_session)"
+SESSIONS = r"(tf|keras)\..*(Session|get_session|get_default_session)"
 _OPERATION = re.compile(
     r"tf\.((nn|math|image|linalg|random|layers|losses|metrics|signal|strings|sparse|io|debugging"
     r"|contrib\.(layers|slim|image|seq2seq))\.)?[a-z]\w*"
@@ -43,13 +43,13 @@ def runs_session(call: ast.Call) -> bool:
         return True
     if name == "run":
         is_named = any(re.search(r"sess|^initializer$", last_word(x, False), re.I) for x in (owner, *origins(owner)))
-        return is_named or made_by(owner, _SESSIONS)
+        return is_named or made_by(owner, SESSIONS)
     is_used = not isinstance(parent(call), ast.Expr)
     return is_used and is_graph_mode(module_of(call)) and "torch" not in module_of(call).source.code
 
 
 def uses_session(call: ast.Call) -> bool:
-    is_saving = last_word(call) in ("save", "restore") and bool(call.args) and made_by(call.args[0], _SESSIONS)
+    is_saving = last_word(call) in ("save", "restore") and bool(call.args) and made_by(call.args[0], SESSIONS)
     return is_saving or runs_session(call)
 
 
