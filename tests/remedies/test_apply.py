@@ -46,6 +46,24 @@ def test_pytorch_keeps_its_losses_statistics_and_random_streams(script, tmp_path
     assert "checkpoint=absent was never applied" in notes and "checkpoint=blocks was never" not in notes
 
 
+def test_what_cannot_be_kept_exact_is_left_alone(script, tmp_path):
+    remedies = ["split-evaluation", "checkpoint=Routed,Decaying,Queued"]
+    under = applying(tmp_path / "report", *remedies)
+    assert script("torch", "torch_unsafe.py", under=under) == script("torch", "torch_unsafe.py")
+    notes = notes_in(tmp_path / "report")
+    for words in ("keeps a tensor in a list", "changes its own weights", "Queued keeps no activations"):
+        assert words in notes
+    assert "Scaled whole, because at div, a row's output depends on the other rows" in notes
+
+
+def test_a_dry_run_splits_what_the_real_run_does(script, tmp_path):
+    script("torch", "torch_decisions.py", under=applying(tmp_path / "report", "split-evaluation"))
+    command = ["plan", "--gpu", "t4", "--format", "json", "--", sys.executable, SCRIPTS / "torch_decisions.py"]
+    assert "AssertionError" in oomph(*command).stdout
+    planned = oomph(*command, env=apply_setting(read_remedies(["split-evaluation"])))
+    assert "AssertionError" not in planned.stdout and json.loads(planned.stdout)["peak"]["tensor_bytes"]
+
+
 def test_a_plan_sees_what_the_remedies_save():
     command = ["plan", "--gpu", "t4", "--format", "json", "--", sys.executable, SCRIPTS / "torch_deep.py"]
     done = oomph(*command, env=apply_setting(read_remedies(["checkpoint=Block", "split-evaluation=64"])))

@@ -36,3 +36,21 @@ def test_sessions(script):
     found = script("tf1", "session_cases.py")
     assert max(found["tiles"], found["pieces"], found["evaluation"]) < EXACT
     assert [name for name, text in found["refusals"].items() if not text.startswith(f"Cannot tile {name}")] == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("torch", "torch_rows.py"), ("keras", "keras_rows.py", "keras"), ("tf1", "session_rows.py")],
+    ids=["torch", "keras", "sessions"],
+)
+def test_pieces_are_right_or_refused(script, command):
+    for name, outcome in script(*command).items():
+        if name.startswith("refused"):
+            assert "Pieces might not give" in str(outcome), name
+        else:
+            assert not isinstance(outcome, str) and outcome < (1e-6 if "float32" in name else EXACT), (name, outcome)
+
+
+def test_no_random_chain_of_operations_is_split_wrongly(script):
+    found = script("torch", "torch_chains.py", 100 * THOROUGH or 400)
+    assert found["wrong"] == [] and found["right"] > 50

@@ -21,7 +21,7 @@ def operations_behind(tensors: Sequence[Any], fed: Any) -> List[Any]:
     """What a run would execute, each operation after its inputs, except in a loop."""
     ordered: List[Any] = []
     seen: Set[Any] = set()
-    waiting = [(tensor.op, False) for tensor in reversed(tensors) if tensor.name not in fed]
+    waiting = [(getattr(tensor, "op", tensor), False) for tensor in reversed(tensors) if tensor.name not in fed]
     while waiting:
         op, is_ready = waiting.pop()
         if is_ready:
@@ -54,12 +54,22 @@ def private_copy(
                 tf.compat.v1.make_tensor_proto(pinned[f"{op.name}:0"], op.outputs[0].dtype)
             )
             continue
+        if op.type == "Placeholder" and op.outputs[0].dtype == tf.resource:  # a variable that a function captured
+            variable = next(held for held in op.graph.variables if held.handle is _captured_as(op))
+            node.name, node.op = op.name, "VarHandleOp"
+            node.attr["dtype"].type = variable.dtype.as_datatype_enum
+            node.attr["shape"].shape.CopyFrom(variable.shape.as_proto())
+            continue
         node.CopyFrom(op.node_def)
         for hint in [key for key in node.attr if key.startswith("_")]:
             del node.attr[hint]
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(definition, name="")
     return graph
+
+
+def _captured_as(placeholder: Any) -> Any:
+    return next(outer for outer, inner in placeholder.graph.captures if inner.op is placeholder)
 
 
 def scalar_of(tensor: Any, values: Dict[str, Any]) -> Optional[float]:

@@ -1,13 +1,33 @@
 """Cuts a batch into pieces of rows, and says how much of the batch's loss each piece is."""
 
-from typing import Any, Callable, List, Optional, Sequence, Tuple
+import math
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, List, Optional, Sequence, Tuple
 
 from ._nests import leaves_of, map_leaves
 
-BATCH_NORM = (
-    "{} takes statistics over the batch, so pieces would train differently. Freeze it, or accept that with "
-    "allow_batch_norm=True."
-)
+BATCH_NORM = "{} takes statistics over the batch (freeze it, or accept that with allow_batch_norm=True)"
+
+Shares = List[float]
+"""The whole batch's result is the sum of the pieces' results, each times its share."""
+
+
+class NotPerRowError(ValueError):
+    """Pieces might not give the whole run's result."""
+
+
+@contextmanager
+def checking_rows() -> Iterator[None]:
+    """Whatever stops a check is a refusal, with its way out."""
+    try:
+        yield
+    except Exception as error:
+        is_refusal = isinstance(error, NotPerRowError)
+        why = error if is_refusal else f"it cannot be followed without running it ({type(error).__name__}: {error})"
+        raise NotPerRowError(
+            f"Pieces might not give the whole batch's result, because {why}. Nothing was changed. Use the whole "
+            "batch; or, if you know that no row affects another, pass check=False."
+        ) from (None if is_refusal else error)
 
 
 def check_rows(rows: Any) -> None:
@@ -33,19 +53,39 @@ def cut_rows(batch: Any, rows: int) -> List[Tuple[int, Any]]:
     return [(min(rows, count - start), piece(start)) for start in range(0, count, rows)]
 
 
-def shares_of(weights: Sequence[float], reduction: str) -> List[float]:
-    if reduction not in ("mean", "sum"):
-        raise ValueError(f'reduction must be "mean" or "sum", not {reduction!r}.')
+def mean_shares(weights: Sequence[float]) -> Shares:
     total = sum(weights)
     # With nothing to count, the loss is whatever the user's own formula makes of that.
-    return [1.0 if reduction == "sum" else weight / total if total else 1 / len(weights) for weight in weights]
+    return [weight / total if total else 1 / len(weights) for weight in weights]
 
 
-def weighted_pieces(batch: Any, rows: int, weight: Any, reduction: str) -> List[Tuple[float, Any]]:
-    """A piece that is wholly masked is left out: its mean would be 0 / 0."""
-    pieces = cut_rows(batch, rows)
-    shares = shares_of([float(weight(*piece)) if weight else size for size, piece in pieces], reduction)
-    return [(share, piece) for share, (_, piece) in zip(shares, pieces) if share]
+def declared_shares(weights: Sequence[float], reduction: str) -> Shares:
+    """On the caller's word."""
+    if reduction not in ("mean", "sum"):
+        raise ValueError(f'reduction must be "mean" or "sum", not {reduction!r}.')
+    return [1.0] * len(weights) if reduction == "sum" else mean_shares(weights)
+
+
+def divided_shares(shares: Shares, divisors: Sequence[float], whole_divisor: float) -> Shares:
+    if not whole_divisor:
+        return mean_shares(shares)
+    return [share * divisor / whole_divisor for share, divisor in zip(shares, divisors)]
+
+
+def added_shares(terms: Sequence[Optional[Shares]]) -> Shares:
+    """None stands for a term that no row affects, such as a penalty on the weights. It must count once in all."""
+    first, *others = [term for term in terms if term is not None]
+    if any(not math.isclose(a, b, rel_tol=1e-6) for other in others for a, b in zip(first, other)):
+        raise NotPerRowError("the loss adds terms that are divided by different counts (take each by itself)")
+    if None in terms and not math.isclose(sum(first), 1, rel_tol=1e-6):
+        raise NotPerRowError("each piece would add the loss's fixed term again (take that term by itself)")
+    return first
+
+
+def require_empty(loss: Any) -> None:
+    """A piece with no share is left out. That is right for 0 / 0, as where it is wholly masked, and not for 1 / 0."""
+    if math.isinf(float(loss)):
+        raise NotPerRowError("in one piece the loss divides by zero (give its divisor a minimum of 1)")
 
 
 def map_rows(function: Callable[..., Any], pieces: Sequence[Tuple[int, Any]], join: Callable[[Any], Any]) -> Any:

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ._graphs import ELEMENTWISE, READS_STATE, operations_behind, private_copy, scalar_of
 from ._nests import leaves_of, map_leaves
+from ._pieces import NotPerRowError
 
 # What a tensor depends on. A size follows from the number of rows alone, and noise is uniform, in a known range.
 _FIXED, _ROWS, _TOTAL, _SIZE, _NOISE, _DEAD = "fixed", "rows", "total", "size", "noise", "dead"
@@ -32,11 +33,8 @@ _BY_FIRST_INPUT = frozenset(
     Squeeze Tile""".split()  # noqa: SIM905
 )
 _ALONG_LAST = ("Softmax", "LogSoftmax", "TopKV2", "InTopK", "InTopKV2")
+_DRAWS = ("RandomUniform", "RandomStandardNormal", "StatelessRandomUniformV2", "StatelessRandomNormalV2")
 _SHAPE_INPUT = {"Reshape": 1, "Conv2DBackpropInput": 0, "Fill": 0, "RandomUniform": 0, "BroadcastTo": 1}
-
-
-class NotPerRowError(ValueError):
-    """Pieces might not give the whole run's result."""
 
 
 class SideEffectError(NotPerRowError):
@@ -59,7 +57,19 @@ def row_pieces(values: Dict[str, Any], names: Sequence[str], count: int, rows: i
 
 
 class RowProof:
-    def __init__(self, graph: Any, fetches: Any, values: Dict[str, Any], names: Sequence[str]) -> None:
+    """In training, dropout may draw other masks than the whole batch would. Only `run` feeds results back."""
+
+    def __init__(
+        self,
+        graph: Any,
+        fetches: Any,
+        values: Dict[str, Any],
+        names: Sequence[str],
+        is_training: bool = False,
+        allow_batch_norm: bool = False,
+        is_fed_back: bool = True,
+    ) -> None:
+        self._is_training, self._allow_batch_norm = is_training, allow_batch_norm
         tensors = [graph.as_graph_element(fetch) for fetch in leaves_of(fetches)]
         if any(isinstance(tensor, tf.Operation) for tensor in tensors):
             raise SideEffectError("it runs an operation for its effect")
@@ -80,6 +90,8 @@ class RowProof:
             self._judge(op)
         self.gathered = self._frontier([copy.get_tensor_by_name(tensor.name) for tensor in tensors])
         del self._values
+        if not is_fed_back:
+            return
         if any(op.type == "RandomUniform" for op in operations_behind(tensors, {*values, *self.gathered})):
             raise NotPerRowError("a branch that is not taken would draw more random numbers than in a whole run")
         for name in self.gathered:
@@ -94,6 +106,12 @@ class RowProof:
         fed.update((name, _combined(self.gathered[name], parts, sizes)) for name, parts in zip(names, zip(*pieces)))
         # A fetch that is fed comes back as it went in: an array, where a run gives a scalar.
         return map_leaves(lambda r: r[()] if isinstance(r, np.ndarray) and not r.ndim else r, run(fetches, fed))
+
+    def is_fixed(self, tensor: Any) -> bool:
+        return self._kinds[tensor.name] == _FIXED
+
+    def has_rows(self, tensor: Any) -> bool:
+        return self._kinds[tensor.name] == _ROWS
 
     def _frontier(self, tensors: List[Any]) -> Dict[str, str]:
         found, seen = {}, set()
@@ -118,11 +136,14 @@ class RowProof:
         controls = [self._kinds.get(control.name) for control in op.control_inputs]
         if None in kinds + controls or op.type in ("Enter", "RefEnter"):
             raise NotPerRowError(f"{op.name} is in a loop")
+        if self._is_training:  # only a branch's pivot decides a value; the rest, such as assertions, set an order
+            controls = [kind for kind, before in zip(controls, op.control_inputs) if _is_pivot(before)]
         if op.type == "Merge":
             kinds = [kind for kind in kinds if kind != _DEAD] or [_DEAD]
         is_dead = _DEAD in kinds + controls
         changes = op.op_def.is_stateful or any(argument.is_ref for argument in op.op_def.input_arg)
-        is_allowed = op.type in (*READS_STATE, "RefSwitch") or (op.type == "RandomUniform" and kinds == [_SIZE])
+        draws_rows = op.type == "RandomUniform" or (self._is_training and op.type in _DRAWS)
+        is_allowed = op.type in (*READS_STATE, "RefSwitch") or (draws_rows and kinds == [_SIZE])
         if changes and not is_dead and not is_allowed:
             raise NotPerRowError(f"{op.name} ({op.type}) is random, or has an effect")
         try:
@@ -143,6 +164,14 @@ class RowProof:
         for before in (*op.inputs, *op.control_inputs):
             if self._kinds[before.name] == _MIXED:
                 raise NotPerRowError(self._objections[getattr(before, "op", before).name])
+        if self._is_training and op.type in _DRAWS and kinds[0] == _SIZE:
+            return _ROWS
+        if op.type in _DRAWS[1:]:
+            raise NotPerRowError(f"{op.name} is random")
+        if self._allow_batch_norm and op.type.startswith("FusedBatchNorm") and kinds[0] == _ROWS:
+            return _ROWS
+        if self._allow_batch_norm and op.type == "Mean" and "moments" in op.name and "batch_norm" in op.name.lower():
+            return _FIXED  # where batch norm is not fused, only its name marks it
         if op.type.startswith("Resize") or op.type in _SHAPE_INPUT:
             at = _SHAPE_INPUT.get(op.type, 1)
             if kinds[at] == _SIZE and (_ROWS in kinds or op.type in ("Fill", "RandomUniform", "BroadcastTo")):
@@ -197,6 +226,10 @@ def _require_rows_first(op: Any) -> None:
         raise NotPerRowError(f"{op.name} ({op.type}) is not known to keep rows in its first dimension")
 
 
+def _is_pivot(op: Any) -> bool:
+    return bool(op.type == "Identity" and op.inputs[0].op.type == "Switch")
+
+
 def _needed_by(op: Any) -> List[Any]:
     return [*op.inputs, *(tensor for control in op.control_inputs for tensor in _needed_by(control))]
 
@@ -244,6 +277,12 @@ def _keeps_rows(op: Any, has_rows: List[bool]) -> bool:
         return all(has_rows) and _dims(op.get_attr("axis"), output if kind == "Pack" else inputs[0]) != [0]
     if kind == "Split":
         return _dims(inputs[0], output) != [0]
+    if kind == "SplitV":
+        return only_first and _dims(inputs[2], output) != [0]
+    if kind == "Einsum":
+        operands, result = op.get_attr("equation").decode().split("->")
+        places = [operand.find(result[0]) for operand in operands.split(",")]
+        return result[0] != "." and places == [0 if rows else -1 for rows in has_rows]
     if kind == "Conv2DBackpropInput":
         return has_rows == [False, False, True]
     if kind in ("GatherV2", "ResourceGather"):

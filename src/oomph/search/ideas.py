@@ -195,9 +195,6 @@ def _split(job: Outcome, remedies: tuple[tuple[str, str | None], ...]) -> Idea:
         # Half of what there seems to be room for, since the inputs and the outputs stay whole.
         share = max(1 - job.fixed_load, 0) / max(job.load_of(size) - job.fixed_load, 1e-9)
         rows = min(1 << max(int(job.evaluated_rows * min(share, 1) / 2).bit_length() - 1, 0), rows)
-    caveat = (
-        "A dry run has no values to test that rows are independent. The real run tests it, and may refuse to split."
-    )
     return Idea(
         "batch-evaluation",
         f"split-evaluation={rows}",
@@ -205,7 +202,6 @@ def _split(job: Outcome, remedies: tuple[tuple[str, str | None], ...]) -> Idea:
         "rounding",
         _KNOBS["evaluation-batch"][2],
         Variant(remedies=(*remedies, ("split-evaluation", None if rows == _MOST_ROWS else str(rows)))),
-        caveats=(caveat,) * job.is_torch,
     )
 
 

@@ -20,7 +20,8 @@ class Block(nn.Sequential):
         self.name = name
 
     def forward(self, x):
-        seen[self.name].append(len(x))
+        if not x.is_meta:
+            seen[self.name].append(len(x))
         return super().forward(x) * (1 + random.random() if self.training else 1)
 
 

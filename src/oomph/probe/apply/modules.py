@@ -1,6 +1,7 @@
 """What the changes to PyTorch's modules share: a way around their calls, and a way to try a call and take it back."""
 
 import functools
+import inspect
 import pickle
 import random
 import sys
@@ -13,7 +14,7 @@ from .change import Change, Unsafe, remedy
 torch: Any = sys.modules["torch"]
 nests = remedy("_nests")
 
-# Running statistics are small. A large buffer is a mask or a table, and copying it would cost what is to be saved.
+# In evaluation mode a large buffer is a mask or a table, and copying it would cost what is to be saved.
 _LARGEST_BUFFER = 1 << 16
 _PLAIN = (bool, int, float, str, type(None), slice, torch.dtype, torch.device)
 
@@ -54,21 +55,44 @@ def require_repeatable(module: Any, inputs: Any) -> None:
     for leaf in nests.leaves_of(inputs):
         if not isinstance(leaf, (torch.Tensor, *_PLAIN)):
             raise Unsafe(f"it is given a {type(leaf).__name__}, which a second call might change again")
-    if any(part._forward_hooks for part in module.modules()):
+    if any(map(_has_hooks, module.modules())):
         raise Unsafe("it has forward hooks, which would be called more than once")
     if any(torch.nn.parameter.is_lazy(weight) for weight in module.parameters() if hasattr(weight, "materialize")):
         raise Unsafe("its weights do not exist yet")
 
 
-class State:
-    """What a call can change besides its output: buffers, attributes and random streams."""
+def _has_hooks(part: Any) -> bool:
+    """PyTorch's own hooks before a call make a weight anew, for pruning and normalisation."""
+    before = [hook for hook in part._forward_pre_hooks.values() if not type(hook).__module__.startswith("torch.nn.")]
+    return bool(part._forward_hooks or before)
 
-    def __init__(self, module: Any, inputs: Any) -> None:
+
+def _containers_of(part: Any) -> List[Any]:
+    """The lists and dictionaries that its forward can name: its own, its class's, its module's and its closure's."""
+    named = [*vars(part).values(), *vars(type(part)).values()]
+    forward = inspect.unwrap(part.forward)
+    if hasattr(forward, "__code__"):
+        named += [forward.__globals__.get(name) for name in forward.__code__.co_names]
+        with suppress(ValueError):  # a variable that is not set yet
+            named += [cell.cell_contents for cell in forward.__closure__ or ()]
+    own = (part._buffers, part._parameters, part._modules)
+    return [item for item in named if isinstance(item, (list, dict)) and not any(item is mine for mine in own)]
+
+
+class State:
+    """What a call can change besides its output: buffers, attributes, containers and random streams."""
+
+    def __init__(self, module: Any, inputs: Any, with_buffers: bool = True) -> None:
         parts = list(module.modules())
         self._attributes = [(part, dict(vars(part))) for part in parts]
         self._lists = [(item, item[:]) for part in parts for item in vars(part).values() if type(item) is list]
-        buffers = [(part, name, b) for part in parts for name, b in part._buffers.items() if b is not None]
-        self._buffers = [(*found, found[2].clone()) for found in buffers if found[2].numel() <= _LARGEST_BUFFER]
+        self._containers = [(item, item.copy()) for part in parts for item in _containers_of(part)]
+        self._buffers = [
+            (part, name, buffer, buffer.clone())
+            for part in parts
+            for name, buffer in part._buffers.items()
+            if with_buffers and buffer is not None and (part.training or buffer.numel() <= _LARGEST_BUFFER)
+        ]
         self._devices = list({tensor.device for tensor in tensors_in(inputs) if tensor.is_cuda})
         self._random = self._random_now()
 
@@ -96,21 +120,30 @@ class State:
                 raise Unsafe(f"{type(part).__name__} sets its attribute {changed[0]} when it is called")
         if any(len(item) != len(before) for item, before in self._lists):
             raise Unsafe("it adds to a list of its own when it is called")
+        if self._given_tensors():
+            raise Unsafe("it keeps a tensor in a list or a dictionary when it is called")
 
-    def require_same_values(self) -> None:
-        now = self._random_now()
-        is_same = now[0] == self._random[0] and all(map(torch.equal, now[2:], self._random[2:]))
-        if not is_same or pickle.dumps(now[1]) != pickle.dumps(self._random[1]):
+    def _given_tensors(self) -> List[Any]:
+        """The containers that now hold a tensor which they did not."""
+
+        def held(container: Any) -> Any:
+            members = container.values() if isinstance(container, dict) else container
+            return {id(member) for member in members if isinstance(member, torch.Tensor)}
+
+        return [(item, before) for item, before in self._containers if item and held(item) - held(before)]
+
+    def require_same_streams(self) -> None:
+        """Those of Python and NumPy. PyTorch's own draws show among its operations."""
+        if pickle.dumps(self._random_now()[:2]) != pickle.dumps(self._random[:2]):
             raise Unsafe("it draws random numbers")
-        if not all(torch.equal(part._buffers[name], saved) for part, name, _, saved in self._buffers):
-            raise Unsafe("it changes its buffers")
 
     def restore(self) -> None:
         for part, before in self._attributes:
             vars(part).clear()
             vars(part).update(before)
-        for item, members in self._lists:
-            item[:] = members
+        for item, members in (*self._lists, *self._given_tensors()):
+            item.clear()
+            (item.update if isinstance(item, dict) else item.extend)(members)
         for part, name, buffer, saved in self._buffers:
             part._buffers[name] = buffer
             with suppress(RuntimeError):  # what cannot be written to has not changed
@@ -119,19 +152,19 @@ class State:
 
     @contextmanager
     def revisited(self) -> Iterator[None]:
-        """Inside, the module is as it was then, and what it does to its buffers and the streams is lost."""
-        later, modes = self._random_now(), [part.training for part, _ in self._attributes]
+        """Inside, the module is as it was then, and what it does to its attributes, buffers and the streams is lost."""
+        later, attributes = self._random_now(), [dict(vars(part)) for part, _ in self._attributes]
         current = [part._buffers[name] for part, name, _, _ in self._buffers]
         self._set_random(self._random)
         for part, before in self._attributes:
-            part.training = before["training"]
+            vars(part).update(before)
         for part, name, _, saved in self._buffers:
             part._buffers[name] = saved.clone()
         try:
             yield
         finally:
             self._set_random(later)
-            for (part, _), mode in zip(self._attributes, modes):
-                part.training = mode
+            for (part, _), now in zip(self._attributes, attributes):
+                vars(part).update(now)
             for (part, name, _, _), buffer in zip(self._buffers, current):
                 part._buffers[name] = buffer

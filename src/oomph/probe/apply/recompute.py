@@ -41,7 +41,7 @@ class Recomputer:
             _thread.is_inside = True
             try:
                 if calls[0] == 1 and is_trial:
-                    return _try(call, template, list(leaves), state)
+                    return _try(call, module, template, list(leaves), state)
                 args, kwargs = nests.with_leaves(template, leaves)
                 if calls[0] == 1:
                     return call(*args, **kwargs)
@@ -60,13 +60,21 @@ class Recomputer:
         return output
 
 
-def _try(call: Any, template: Any, leaves: List[Any], state: State) -> Any:
+def _try(call: Any, module: Any, template: Any, leaves: List[Any], state: State) -> Any:
     """The first call gets copies, so that it can be taken back if it changes them."""
     copies = {id(tensor): tensor.clone() for tensor in tensors_in(leaves)}
     versions = [copy._version for copy in copies.values()]
     leaves = [copies.get(id(leaf), leaf) for leaf in leaves]
     args, kwargs = inputs = nests.with_leaves(template, leaves)
+    weights = [weight for part in module.modules() if part.training for weight in part.parameters(recurse=False)]
+    before = [weight.detach().to("cpu", copy=True) for weight in weights]
     output = call(*args, **kwargs)
+    # By value, since a write through .data leaves no other mark.
+    changed = [pair for pair in zip(weights, before) if not torch.equal(pair[0].detach().cpu(), pair[1])]
+    for weight, saved in changed:
+        weight.data.copy_(saved)
+    if changed:
+        raise Unsafe("it changes its own weights when it is called")
     is_same = list(map(id, nests.leaves_of(inputs))) == list(map(id, leaves))
     if not is_same or versions != [copy._version for copy in copies.values()]:
         raise Unsafe("it changes its input in place")
