@@ -56,10 +56,13 @@ def test_windows_refuses_a_dry_run_before_the_job_starts(tmp_path, verb):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_macos_says_what_a_dry_run_lacks(tmp_path):
-    done = oomph_on("darwin", tmp_path, "fit", "--gpu", "t4", "--format", "json", "--", sys.executable, "-c", "pass")
+def test_macos_refuses_a_dry_run_until_told_to_go_on_and_then_says_what_it_lacks(tmp_path):
+    job = ("--gpu", "t4", "--format", "json", "--", sys.executable, "-c", "pass")
+    done = oomph_on("darwin", tmp_path, "fit", *job)
+    assert done.returncode == 2 and "--allow-unguarded" in done.stderr
+    done = oomph_on("darwin", tmp_path, "fit", "--allow-unguarded", *job)
     assert "only on Linux do trials share the job's imports" in done.stderr
-    assert "there is no Landlock here" in " ".join(json.loads(done.stdout)["notes"])
+    assert "only Python's own writes and connections were held back" in " ".join(json.loads(done.stdout)["notes"])
 
 
 def test_check_and_data_need_no_fork(tmp_path):

@@ -1,92 +1,166 @@
+import signal
+import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
+TRAIN = """
+import torch
+model = torch.nn.Linear(8, 8).cuda()
+for batch in torch.utils.data.DataLoader(torch.ones(64, 8), 4, num_workers=2):
+    model(batch.cuda()).sum().backward()
+torch.save(model, "best.pt")
+"""
+SHOW_PATH = "import helper, os, sys; print('_oomph_probe' in sys.modules, os.environ['PYTHONPATH'].split(':')[1:])"
 
-def test_shell_commands_act_on_the_scratch_folder(either_job):
-    either_job.has("best.pt", "log.txt", "out/a", "kept/b")
-    either_job.python(
+
+def test_a_process_outside_the_job_is_left_alone(held_job):
+    with held_job.start("-c", "print(flush=True); input()", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        script = f"""
+            kill {other.pid} && kill -9 {other.pid}; while kill -0 {other.pid} 2> /dev/null; do :; done
+            renice 19 -p {other.pid} > /dev/null 2>&1
+            sleep 100 & kill $!; wait $!; echo $?
+            """
+        assert held_job.run("bash", "-c", script).split()[-1] == "143"
+        assert other.poll() is None and psutil.Process(other.pid).nice() == psutil.Process().nice()
+        other.communicate("\n")
+    if held_job.machine != "no-listener":
+        assert held_job.notes == [f"Processes outside the job that were left alone, by number: {other.pid}."]
+
+
+def test_commands_that_python_starts_see_its_files(held_job):
+    held_job.has("best.pt", "log.txt", "out/a", "kept/b")
+    held_job.python(
         """
         import os, subprocess
-        assert os.system("rm -rf out && mkdir -p out/new; echo more >> log.txt; cp -r kept out") == 0
-        assert os.system("/bin/mv best.pt 'out/was best.pt'; chmod 000 log.txt; echo new | tee kept/b > copy") == 0
+        assert os.system("rm -rf out && mkdir -p out/new; echo $(echo more) >> log.txt; cp -r kept out") == 0
         assert subprocess.run(["rm", "absent"]).returncode == os.WEXITSTATUS(os.system("false")) == 1
-        assert sorted(os.listdir("out")) == ["kept", "new", "was best.pt"] and not os.path.exists("best.pt")
         assert open("log.txt").read() == "real log.txtmore\\n"
-        assert open("kept/b").read() == open("copy").read() == "new\\n"
-        assert subprocess.check_output(["head", "-c4", "log.txt"]) == b"real"
+        open("out/new/module.py", "w").write("print('imported')")
+        assert subprocess.check_output(["python", "-c", "import module"], cwd="out/new") == b"imported\\n"
+        assert subprocess.check_output(["ls", "out"]).split() == [b"kept", b"new"]
         """
     )
 
 
-def test_a_command_that_is_not_understood_is_skipped(job):
-    job.has("best.pt", "sub/best.pt")
-    lines = [
-        "sed -i s/real/fake/ best.pt",
-        "find . -delete",
-        "echo $(truncate -s0 best.pt)",
-        'echo "`truncate -s0 best.pt`"',
-        "cd sub; echo > best.pt",
-        "F=best.pt; echo > $F",
-        "echo &> best.pt",
-        "echo >| best.pt",
-        "bash -c 'truncate -s0 best.pt'",
-        f"{sys.executable} -uI -c \"open('best.pt', 'w')\"",
-    ]
-    done = job.python(f"import os\nfor line in {lines!r}: assert os.system(line) == 0")
-    assert done.stderr.count("the write guard skipped") == len(lines)
-    assert job.guard.notes()[0].startswith("Commands that the write guard skipped: sed, find, echo and")
+def test_where_the_kernel_holds_nothing_they_are_skipped(bare_job):
+    bare_job.has("best.pt")
+    lines = ["sed -i s/real/fake/ best.pt", "find . -delete", "echo > best.pt"]
+    isolated = [sys.executable, "-uI", "-c", "open('best.pt', 'w')"]
+    bare_job.python(
+        f"import os, subprocess\nfor line in {lines}: assert not os.system(line)\nsubprocess.run({isolated})"
+    )
+    assert bare_job.notes == ["Commands that the write guard skipped: sed, find, echo and 1 more."]
 
 
-def test_a_missing_program_is_still_missing(job):
-    done = job.python("import subprocess; subprocess.run(['no-such-program'])", status=1)
-    assert "FileNotFoundError" in done.stderr
+def test_what_would_act_elsewhere_is_skipped_even_with_the_network(job):
+    for name in ("sbatch", "aws"):
+        job.has(**{f"bin/{name}": f"#!/bin/sh\necho {name} ran"})
+        (job.folder / "bin" / name).chmod(0o755)
+    make_up = "python -c 'from _oomph_probe.guard import made_up; made_up.begin()'"
+    assert job.shell(f"PATH=$PWD/bin:$PATH; sbatch; aws; {make_up}; aws", allow_network=True) == "aws ran\n"
+    assert job.notes == ["Commands that the write guard skipped: sbatch, aws."]
 
 
-def test_every_python_child_is_guarded(either_job):
-    either_job.has("best.pt")
-    either_job.python(
+def test_a_missing_program_is_still_missing(any_job):
+    assert "FileNotFoundError" in any_job.python("import subprocess; subprocess.run(['no-such-program'])", status=1)
+
+
+def test_every_python_child_has_the_probe(any_job):
+    any_job.has("best.pt")
+    any_job.python(
         """
-        import multiprocessing, os, shlex, subprocess, sys
-        code = "open('best.pt', 'a').write('!')"
+        import multiprocessing, os, subprocess, sys
+        code = "import _oomph_probe; open('best.pt', 'a').write('!')"
         command = [sys.executable, "-c", code]
         subprocess.run(command, env={}, check=True)
-        os.system("PYTHONPATH=. " + shlex.join(command))
         os.waitpid(os.posix_spawn(command[0], command, {}), 0)
         os.spawnve(os.P_WAIT, command[0], command, {})
         for method in ("fork", "spawn", "forkserver"):
             child = multiprocessing.get_context(method).Process(target=exec, args=[code])
             child.start()
             child.join()
-        assert open("best.pt").read() == "real best.pt" + "!" * 7
+        assert open("best.pt").read() == "real best.pt" + "!" * 6
         """
     )
 
 
-def test_a_shell_script_can_clear_its_output_folder(either_job):
-    either_job.has("out/best.pt")
-    script = f"set -e; rm -r out; mkdir out; {sys.executable} -c 'import os; print(os.listdir(\"out\"))' | tee out.log"
-    assert either_job.run("sh", "-c", script).stdout == "[]\n"
+@pytest.mark.parametrize("shell", ["bash", "sh"])
+def test_also_where_a_script_sets_its_own_path(job, shell):
+    job.has(**{"lib/helper.py": "", "show.py": SHOW_PATH, "tool": f"#!{sys.executable}\n{SHOW_PATH}"})
+    (job.folder / "tool").chmod(0o755)
+    script = """
+        PYTHONPATH=lib python show.py; export PYTHONPATH=lib:other; ./tool; env python show.py; echo $PYTHONPATH
+        unset PYTHONPATH; cd lib; python -c 'import _oomph_probe'
+        """
+    assert job.run(shell, "-ec", script).splitlines() == ["True ['lib']", *["True ['lib', 'other']"] * 2, "lib:other"]
 
 
-def test_the_guard_and_a_watcher_share_a_process(job, tmp_path):
-    (recording := tmp_path / "recording").mkdir()
-    job.has("best.pt")
-    code = "import torch; torch.optim.SGD([torch.ones(1)]).step(); torch.save(1, 'best.pt')"
-    job.python(code, env={"OOMPH_RECORDING": str(recording)})
-    assert any('"framework"' in path.read_text() for path in recording.iterdir())
+@pytest.mark.parametrize(("path", "seconds", "is_stopped"), [(".", 600, True), (".:$PYTHONPATH", 2, False)])
+def test_with_no_filter_a_python_that_has_lost_the_probe_is_stopped(unheard_job, path, seconds, is_stopped):
+    report = unheard_job.plan(
+        "--", "bash", "-c", f"export PYTHONPATH={path}; python -c 'import time; time.sleep({seconds})'"
+    )
+    assert ("replaced PYTHONPATH" in report["summary"]) == is_stopped
 
 
-@pytest.mark.parametrize(
-    "settings", ["not json", '{"scratch": "/dev/null/x", "allow_write": [], "allow_network": false}']
-)
-def test_a_guard_that_cannot_start_stops_the_job(job, settings):
-    job.has("best.pt")
-    done = job.python("open('best.pt', 'w')", env={"OOMPH_GUARD": settings}, status=3)
-    assert done.stderr.startswith("oomph: stopped, because the write guard") and done.stderr.count("\n") == 1
+@pytest.mark.parametrize("line", ["python -I train.py", f"env -i {sys.executable} train.py"])
+def test_a_script_that_would_train_for_real_is_not_started(heard_job, line):
+    heard_job.has(**{"train.py": "print('really training')", "go.sh": f"{line}\ntrue"})
+    summary = heard_job.plan("--show-output", "--", "bash", "go.sh")["summary"]
+    assert "did not start train.py" in summary and "really training" not in heard_job.said
 
 
-def test_a_saver_that_cannot_be_guarded_stops_the_job(job):
-    (job.folder / "h5py.py").write_text("File = dict")
-    done = job.python("try: import h5py\nfinally: print('went on')", status=3)
-    assert "h5py" in done.stderr and not done.stdout
+def test_an_ordinary_launch_script_with_two_ranks_and_loaders_plans(heard_job):
+    ranks = "import torch.distributed; torch.distributed.init_process_group('nccl')\n"
+    script = (
+        "set -e; export PYTHONPATH=.; mkdir -p logs; torchrun --standalone --nproc-per-node 2 train.py > logs/train"
+    )
+    heard_job.has("best.pt", **{"train.py": ranks + TRAIN, "go.sh": script})
+    report = heard_job.plan("--", "bash", "go.sh")
+    assert (report["verdict"], len(report["plan"]["devices"])) == ("fits", 2), report["summary"]
+
+
+def test_a_machine_that_cannot_hold_a_job_refuses_it_with_the_cause(bare_job):
+    assert bare_job.plan("--", "sh", "-c", "echo > ran") is None
+    assert bare_job.status == 2
+    assert all(part in bare_job.said for part in ("namespaces are not allowed", "seccomp", "--allow-unguarded"))
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_when_oomph_is_ended_so_is_all_of_its_dry_run(held_job, number, status):
+    (temporary := held_job.root / "tmp").mkdir()
+    script = "(setsid sleep 200 &); trap '' TERM HUP INT; echo begun; sleep 200"
+    command = ("-m", "oomph", "plan", "--gpu", "t4", "--show-output", "--", "bash", "-c", script)
+    with held_job.start(*command, env={"TMPDIR": str(temporary)}, stderr=subprocess.PIPE) as oomph:
+        assert oomph.stderr.readline() == "begun\n"
+        started = psutil.Process(oomph.pid).children(recursive=True)
+        oomph.send_signal(number)
+        assert "Traceback" not in oomph.communicate(timeout=60)[1]  # which ends when the last of them has
+    assert oomph.returncode == status and len(started) > 3
+    deadline = time.monotonic() + 30
+    while any(map(is_running, started)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(map(is_running, started)) and not list(temporary.iterdir())
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_guard_that_cannot_start_stops_the_job(bare_job):
+    bare_job.has("best.pt")
+    printed = bare_job.python("open('best.pt', 'w')", env={"OOMPH_GUARD": "not json"}, status=3)
+    assert printed.startswith("oomph: stopped, because the write guard") and printed.count("\n") == 1
+
+
+def test_a_saver_that_cannot_be_guarded_stops_the_job(bare_job):
+    (bare_job.folder / "h5py.py").write_text("File = dict")
+    printed = bare_job.python("try: import h5py\nfinally: print('went on')", status=3)
+    assert "h5py" in printed and "went on" not in printed

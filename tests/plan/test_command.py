@@ -132,15 +132,7 @@ def test_a_library_installed_beside_the_script_is_not_the_users_code(plan, tmp_p
     assert "layers.py" not in str(report) and "train.py" in str(report["peak"])
 
 
-@pytest.mark.parametrize("start", [["env", "A=1", "PYTHONPATH=."], ["/usr/bin/env", "-i"]])
+@pytest.mark.parametrize("start", [["env", "-", "A=1"], ["/usr/bin/env", "-i"]])
 def test_an_env_that_would_keep_oomph_out_is_refused(start):
     done = oomph("plan", "--gpu", "t4", "--", *start, sys.executable, "-c", "pass")
     assert done.returncode == 2 and "would really run" in done.stderr
-
-
-@pytest.mark.parametrize(("path", "seconds", "is_stopped"), [(".", 600, True), (".:$PYTHONPATH", 2, False)])
-def test_a_script_that_replaces_pythonpath_is_not_left_to_really_train(tmp_path, path, seconds, is_stopped):
-    line = f"{shlex.quote(sys.executable)} -c 'import time; time.sleep({seconds})'"
-    (tmp_path / "go.sh").write_text(f"export PYTHONPATH={path}\n{line}\necho done\n")
-    done = oomph("plan", "--gpu", "t4", "--format", "json", "--", "sh", "go.sh", cwd=tmp_path)
-    assert (done.returncode, "replaced PYTHONPATH" in done.stdout) == (3, is_stopped)

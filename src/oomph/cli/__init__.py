@@ -5,6 +5,7 @@ from importlib import import_module
 import click
 
 _COMMANDS = ("explain", "run", "plan", "fit", "check", "data", "report", "remedies", "gpus")
+_INTERRUPTED = 130
 _EXAMPLES = """\b
 Examples:
   oomph explain train.log
@@ -22,6 +23,7 @@ Exit status:
   1  a finding; it does not fit
   2  wrong usage or unreadable input
   3  cannot tell
+  130  interrupted
 run exits with its command's status instead.
 """
 
@@ -34,6 +36,13 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"oomph.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, which is a verdict
+            click.echo("\noomph: interrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

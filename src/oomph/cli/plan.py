@@ -52,8 +52,11 @@ _OPTIONS = (
         metavar="SECONDS",
         help="Give up after this. Default: 300.",
     ),
-    click.option("--allow-write", multiple=True, metavar="PATH", help="Let the job really write under PATH."),
+    click.option(
+        "--allow-write", multiple=True, metavar="PATH", help="Keep what the job downloads or prepares under PATH."
+    ),
     click.option("--allow-network", is_flag=True, help="Let the job use the network, as to download a model."),
+    click.option("--allow-unguarded", is_flag=True, help="Go on where the kernel cannot hold the job, as on macOS."),
     click.option("--show-output", is_flag=True, help="Show what the job prints, on standard error."),
 )
 
@@ -83,6 +86,7 @@ def answer(given: dict[str, Any], make: Callable[["Options"], Report]) -> None:
         timeout=given["timeout"],
         allow_write=given["allow_write"],
         allow_network=given["allow_network"],
+        allow_unguarded=given["allow_unguarded"],
         shows_output=given["show_output"],
     )
     with errors_reported():

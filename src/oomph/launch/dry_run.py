@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -13,20 +14,19 @@ from typing import BinaryIO, Protocol
 
 import psutil
 
-from oomph.launch.child import why_not_started
-from oomph.launch.environment import BOOT, with_probe
 from oomph.launch.experiment import Experiment
-from oomph.launch.family import end, first_pythons, processor_seconds
-from oomph.launch.guard import guarded
+from oomph.launch.family import processor_seconds
+from oomph.launch.guard import Guard, GuardedJob, boundaries, has_lost_probe
+from oomph.launch.held import Held
 from oomph.model.device import Device
 from oomph.model.dry_run import DryRun
-from oomph.model.errors import OomphError
 from oomph.recording.dry_run import read_records
 
 _IDLE_SECONDS = 60
 _BUSY_SHARE = 0.02  # of one core; less is waiting, with a thread or two that poll
 _GRACE_SECONDS = 15
 _SPARE_RAM = 0.04
+_SPARE_DISK = 2 << 30
 _OUTPUT_KEPT = 4000
 _PROBE_LOST = (
     "the command replaced PYTHONPATH, which keeps oomph out, so the job had begun to really run. "
@@ -48,6 +48,7 @@ class Options:
     timeout: float = 300
     allow_write: tuple[str, ...] = ()
     allow_network: bool = False
+    allow_unguarded: bool = False
     shows_output: bool = False
     cuts_evaluation: bool = True
 
@@ -69,27 +70,33 @@ def dry_run(
     experiment: Experiment | None = None,
 ) -> DryRun:
     with staged(card, options) as stage:
-        return stage.finish(command, _Process(stage.start(command, experiment)), say, experiment)
+        run = stage.finish(command, stage.start(command, experiment), say, experiment)
+        if not stage.may_be_the_overlays_failure:
+            return run
+    say("the job may have failed on a limit of overlayfs; trying again without it")
+    with staged(card, options, prefers_filter=True) as stage:
+        return stage.finish(command, stage.start(command, experiment), say, experiment)
 
 
 @contextmanager
-def staged(card: Device, options: Options) -> Iterator["Stage"]:
+def staged(card: Device, options: Options, prefers_filter: bool = False) -> Iterator["Stage"]:
+    to_try = boundaries(options.allow_unguarded, prefers_filter)
     with (
         tempfile.TemporaryDirectory(prefix="oomph-", ignore_cleanup_errors=True) as scratch,
         Path(scratch, "output").open("w+b", buffering=0) as output,
     ):
-        yield Stage(scratch, output, card, options)
+        yield Stage(Guard(scratch, to_try, options.allow_write, options.allow_network), output, card, options)
 
 
 class Stage:
     """A scratch folder, with the guard that keeps a job to it."""
 
-    def __init__(self, scratch: str, output: BinaryIO, card: Device, options: Options) -> None:
-        self.card, self.options, self._output, self._folder = card, options, output, Path(scratch, "records")
+    def __init__(self, guard: Guard, output: BinaryIO, card: Device, options: Options) -> None:
+        self.card, self.options, self._output, self._folder = card, options, output, guard.scratch / "records"
         self._folder.mkdir()
-        self.guard = guarded(scratch, options.allow_write, options.allow_network)
+        self.guard, self.may_be_the_overlays_failure = guard, False
 
-    def start(self, command: tuple[str, ...], experiment: Experiment | None, **more: object) -> subprocess.Popen[bytes]:
+    def start(self, command: tuple[str, ...], experiment: Experiment | None, **more: object) -> GuardedJob:
         card, options, guard = self.card, self.options, self.guard
         settings = {
             "folder": str(self._folder),
@@ -104,14 +111,14 @@ class Stage:
             **more,
         }
         altered = experiment.prepare(guard, self._folder) if experiment else {}
-        environment = with_probe({**_ENVIRONMENT, **guard.environment, **altered, "OOMPH_PLAN": json.dumps(settings)})
-        return _start(command, environment, guard.preexec, 2 if options.shows_output else self._output.fileno())
+        variables = {**_ENVIRONMENT, **altered, "OOMPH_PLAN": json.dumps(settings)}
+        return guard.start(command, variables, 2 if options.shows_output else self._output.fileno())
 
     def finish(
         self, command: tuple[str, ...], child: Child, say: Callable[[str], None], experiment: Experiment | None
     ) -> DryRun:
         try:
-            stopped = _wait(child, self.options.timeout, say)
+            stopped = _wait(child, self.options.timeout, self.guard.scratch, say)
             if stopped and stopped != _PROBE_LOST:
                 (self._folder / "stop").touch()  # each process then says where it is, and leaves
                 with suppress(subprocess.TimeoutExpired):
@@ -124,7 +131,11 @@ class Stage:
             experiment.collect(self._folder)
         records, damaged = read_records(self._folder)
         stopped = stopped or ("a process's record could not be read" if damaged else None)
-        return DryRun(command, records, status, printed, stopped, (self.guard.description, *self.guard.notes()))
+        held, errors = Held(self.guard.orders), [record.error.text for record in records if record.error]
+        failure = "\n".join(errors) or (printed if status or stopped else "")
+        self.may_be_the_overlays_failure = held.may_be_the_overlays(failure)
+        cause = held.cause_of(failure, bool(errors or stopped), bool(errors or status or stopped))
+        return DryRun(command, records, status, printed, stopped, held.notes(), cause)
 
     def clear(self) -> None:
         """Forgets the last run's records and output."""
@@ -133,52 +144,15 @@ class Stage:
         self._output.truncate(self._output.seek(0))
 
 
-class _Process:
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self._process, self.pid = process, process.pid
-
-    def wait(self, timeout: float) -> int:
-        return self._process.wait(timeout)
-
-    def end(self) -> int:
-        return end(self._process)
-
-
-def _start(
-    command: tuple[str, ...], environment: dict[str, str], preexec: Callable[[], None] | None, output: int
-) -> subprocess.Popen[bytes]:
-    try:
-        return subprocess.Popen(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            preexec_fn=preexec,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise OomphError(*why_not_started(command[0], error, "plan")) from None
-
-
-def _has_lost_probe(pid: int) -> bool:
-    for python in first_pythons(pid):
-        with suppress(psutil.Error):
-            given = python.environ()  # wiped in a process that has set its own title
-            if "OOMPH_PLAN" in given and BOOT not in given.get("PYTHONPATH", "").split(os.pathsep):
-                return True
-    return False
-
-
-def _wait(child: Child, timeout: float, say: Callable[[str], None]) -> str | None:
+def _wait(child: Child, timeout: float, scratch: Path, say: Callable[[str], None]) -> str | None:
     """Why the job has to be stopped, or None once it has ended."""
     start = busy_at = time.monotonic()
-    used, is_told = 0.0, False
+    used, is_told, room = 0.0, False, shutil.disk_usage(scratch).free
     while True:
         with suppress(subprocess.TimeoutExpired):
             child.wait(min(1.0, timeout))
             return None
-        if _has_lost_probe(child.pid):
+        if has_lost_probe(child.pid):
             return _PROBE_LOST
         now, using = time.monotonic(), processor_seconds(child.pid)
         if abs(using - used) > _BUSY_SHARE * _IDLE_SECONDS:
@@ -186,6 +160,8 @@ def _wait(child: Child, timeout: float, say: Callable[[str], None]) -> str | Non
         memory = psutil.virtual_memory()
         if memory.available < _SPARE_RAM * memory.total:
             return "it was about to fill this machine's RAM"
+        if shutil.disk_usage(scratch).free < min(_SPARE_DISK, room // 2):
+            return f"it was about to fill the disk of {scratch.parent} (TMPDIR can name another)"
         if now - start >= timeout:
             return f"it had not ended after {timeout:g} seconds (--timeout allows more)"
         if now - busy_at > _IDLE_SECONDS:

@@ -1,89 +1,121 @@
-"""The host's half of the write guard: what a dry run must be started with, and what it then held back."""
+"""The host's half of the write guard: starts a command behind `oomph.warden`, and learns how it ended."""
 
 import json
 import os
-import shlex
-import shutil
+import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
+import psutil
+
 from oomph.launch import linux
-from oomph.launch.environment import BOOT
+from oomph.launch.child import why_not_started
+from oomph.launch.environment import BOOT, with_probe
+from oomph.launch.family import family
 from oomph.model.errors import OomphError
-from oomph.model.words import listed
+from oomph.warden.orders import GIVEN, JOURNAL, KILLED, OUTCOME, Boundary, Orders, Outcome
 
-_EXIT_UNGUARDED = 3
-_SHOWN = 3
-
-# A shell script finds these first on its PATH. The file tools work on the scratch folder, and the rest do nothing.
-_FILE_TOOLS = ("rm", "rmdir", "mkdir", "touch", "tee", "mv", "cp", "ln", "chmod", "chown")
-_NEVER = ("shutdown", "poweroff", "reboot", "halt", "sbatch", "qsub", "rsync")
-_NETWORK_TOOLS = ("curl", "wget", "ssh", "scp", "aws", "gsutil", "gcloud", "az", "rclone")
-_TOOL = "import sys; del sys.path[0]; from _oomph_probe.guard.tools import main; sys.exit(main(*sys.argv[1:]))"
-
-_NOTES = {
-    "file": "Changes that went to a scratch folder, and not to your files",
-    "command": "Commands that the write guard skipped",
-    "network": "Connections that were refused (--allow-network permits them)",
-    "tracker": "Trackers and hubs that were sent nothing",
-}
+_SOURCE = str(Path(__file__).resolve().parents[2])
+_WARDEN = f"import sys; sys.path.append({_SOURCE!r}); from oomph.warden.main import main; main()"
+_TIDYING_SECONDS = 10
 
 
-@dataclass(frozen=True)
+def boundaries(allow_unguarded: bool, prefers_filter: bool = False) -> list[Boundary]:
+    """Those that this system may have, the best first."""
+    linux.refuse_windows()
+    held: list[Boundary] = ["namespaces", "filter"] if linux.is_here() else []
+    if held and (prefers_filter or linux.mounts_on_demand()):
+        held.reverse()
+    if not held and not allow_unguarded:
+        raise _cannot_hold("only Linux can keep a job from your files and servers")
+    return [*held, "python"] if allow_unguarded else held
+
+
 class Guard:
-    environment: dict[str, str]  # to add to the probe's own
-    preexec: Callable[[], None] | None
-    description: str
-    scratch: Path
+    """A scratch folder, and the means to keep a job to it."""
+
+    def __init__(
+        self, scratch: str | Path, to_try: list[Boundary], allow_write: Iterable[str | Path], allow_network: bool
+    ) -> None:
+        self.scratch = Path(scratch).resolve()
+        self.orders = Orders(str(self.scratch), to_try, list(map(_existing, allow_write)), allow_network, os.getpid())
+        (self.scratch / GIVEN).mkdir(parents=True)
+        (self.scratch / JOURNAL).touch()
 
     def substitute(self, path: str, contents: bytes) -> None:
-        """The job's Python reads this in place of the file, as if the job had written it."""
-        layered = Path(self.scratch, "files", os.path.realpath(path).lstrip(os.sep))
-        layered.parent.mkdir(parents=True, exist_ok=True)
-        layered.write_bytes(contents)
-
-    def notes(self) -> tuple[str, ...]:
-        """A sentence for each kind of thing that has been held back so far. The project's files come first."""
-        held: dict[str, dict[str, None]] = {kind: {} for kind in _NOTES}
+        """The job reads this in place of the file."""
+        given = Path(self.scratch, GIVEN, os.path.realpath(path).lstrip(os.sep))
+        given.parent.mkdir(parents=True, exist_ok=True)
+        given.write_bytes(contents)
         with suppress(OSError):
-            for line in (self.scratch / "journal.jsonl").read_bytes().splitlines():
-                with suppress(ValueError, KeyError):
-                    kind, subject = json.loads(line)
-                    held[kind][subject.removeprefix(os.path.join(os.getcwd(), ""))] = None
-        return tuple(
-            f"{_NOTES[kind]}: {listed(sorted(subjects, key=os.path.isabs), _SHOWN)}."
-            for kind, subjects in held.items()
-            if subjects
+            given.chmod(os.stat(path).st_mode | 0o600)
+
+    def start(self, command: Sequence[str], variables: Mapping[str, str], output: int) -> "GuardedJob":
+        guarding = {
+            "OOMPH_GUARD": json.dumps(self.orders._asdict()),
+            "OOMPH_PYTHONPATH": BOOT,
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        warden = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _WARDEN, json.dumps(self.orders), *command],
+            env=with_probe({**guarding, **variables}),
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
         )
+        return GuardedJob(warden, command[0], self)
 
 
-def guarded(scratch: str | Path, allow_write: Iterable[str | Path], allow_network: bool) -> Guard:
-    """The recording's folder must be inside `scratch`, or among `allow_write`."""
-    linux.refuse_windows()
-    folder = Path(scratch).resolve()
-    allowed = [_existing(path) for path in allow_write]
-    settings = json.dumps({"scratch": str(folder), "allow_write": allowed, "allow_network": allow_network})
-    version = linux.landlock_version()
-    try:
-        (folder / "tmp").mkdir(parents=True, exist_ok=True)
-        _write_tools(folder, settings, allow_network)
-        rules = linux.Ruleset(version, [str(folder), *allowed]) if version else None
-    except OSError as error:
-        raise OomphError(
-            f"Cannot set up the write guard in {folder}: {error.strerror}.", "Set TMPDIR to a folder with some room."
-        ) from None
-    environment = {
-        "OOMPH_GUARD": settings,
-        "OOMPH_LANDLOCK": "1" if version >= linux.TRUNCATE_VERSION else "",
-        "TMPDIR": str(folder / "tmp"),
-        "PATH": os.pathsep.join((str(folder / "bin"), os.environ.get("PATH", os.defpath))),
-        "PYTHONDONTWRITEBYTECODE": "1",
-    }
-    return Guard(environment, partial(_enforce, rules) if rules else None, _description(version, allow_network), folder)
+class GuardedJob:
+    def __init__(self, warden: subprocess.Popen[bytes], program: str, guard: Guard) -> None:
+        self._warden, self._program, self._guard = warden, program, guard
+        self.pid = warden.pid
+
+    def poll(self) -> int | None:
+        return None if self._warden.poll() is None else self._status()
+
+    def wait(self, timeout: float) -> int:
+        self._warden.wait(timeout)
+        return self._status()
+
+    def end(self) -> int:
+        """Kills what is left of it, and returns its status."""
+        started = family(self.pid) if self._warden.poll() is None else []
+        assert self._warden.stdin
+        self._warden.stdin.close()
+        with suppress(subprocess.TimeoutExpired):  # copying an allowed download may take minutes
+            self._warden.wait(None if self._guard.orders.allow_write else _TIDYING_SECONDS)
+        for process in started:  # where the kernel holds nothing, torchrun's ranks outlive their parent
+            with suppress(psutil.Error):
+                process.kill()
+        self._warden.wait()
+        return self._status()
+
+    def _status(self) -> int:
+        try:
+            outcome = Outcome(*json.loads((self._guard.scratch / OUTCOME).read_bytes()))
+        except FileNotFoundError:
+            return KILLED
+        if outcome.unavailable:
+            raise _cannot_hold(outcome.unavailable)
+        if outcome.status is None:
+            error = OSError(outcome.start_error, os.strerror(outcome.start_error))
+            raise OomphError(*why_not_started(self._program, error, "plan"))
+        return outcome.status
+
+
+def has_lost_probe(pid: int) -> bool:
+    """Whether a launcher has started a Python without the probe. A warden with a filter puts it back."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if _WARDEN in process.cmdline() or not os.path.basename(process.exe()).lower().startswith("python"):
+            return any(has_lost_probe(child.pid) for child in process.children())
+        given = process.environ()  # wiped in a process that has set its own title
+        return "OOMPH_PLAN" in given and BOOT not in given.get("PYTHONPATH", "").split(os.pathsep)
+    return False
 
 
 def _existing(path: str | Path) -> str:
@@ -94,26 +126,9 @@ def _existing(path: str | Path) -> str:
     return os.path.realpath(path)
 
 
-def _write_tools(scratch: Path, settings: str, allow_network: bool) -> None:
-    (scratch / "bin").mkdir(exist_ok=True)
-    for name in filter(shutil.which, (*_FILE_TOOLS, *_NEVER, *(() if allow_network else _NETWORK_TOOLS))):
-        command = shlex.join(("/usr/bin/env", "-i", f"OOMPH_GUARD={settings}", f"PYTHONPATH={BOOT}", sys.executable))
-        tool = scratch / "bin" / name
-        tool.write_text(f'#!/bin/sh\nexec {command} {shlex.join(("-c", _TOOL, str(scratch), name))} "$@"\n', "utf-8")
-        tool.chmod(0o700)
-
-
-def _enforce(rules: linux.Ruleset) -> None:
-    try:
-        rules.enforce()
-    except OSError as error:
-        os.write(2, f"oomph: stopped, because the write guard cannot start Landlock: {error.strerror}\n".encode())
-        os._exit(_EXIT_UNGUARDED)
-
-
-def _description(version: int, allow_network: bool) -> str:
-    start = f"Write guard: Python's writes go to a scratch folder and its network is {'on' if allow_network else 'off'}"
-    if not version:
-        return f"{start}; there is no Landlock here, so a shell script or an unknown native library can change files."
-    missed = "modes" if version >= linux.TRUNCATE_VERSION else "modes and truncation"
-    return f"{start}; Landlock refuses other writes, but misses native code's connections, /dev/shm and file {missed}."
+def _cannot_hold(cause: str) -> OomphError:
+    return OomphError(
+        f"A dry run could do harm on this machine, so it was not started: {cause}.",
+        "Plan on another Linux machine or in Docker, which needs no GPU. Or give --allow-unguarded: Python's own "
+        "writes and connections are still held back, but a shell script's and a native library's are real.",
+    )

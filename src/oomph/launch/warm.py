@@ -16,7 +16,6 @@ from pathlib import Path
 from oomph.launch import linux
 from oomph.launch.dry_run import Options, Stage, dry_run, staged
 from oomph.launch.experiment import Experiment
-from oomph.launch.family import end
 from oomph.model.device import Device
 from oomph.model.dry_run import DryRun
 
@@ -45,8 +44,9 @@ class WarmRuns(ExitStack):
             linux.refuse_windows()
             say("only on Linux do trials share the job's imports, so each will take longer here")
             may_start = False
-        if may_start and os.path.basename(command[0]).startswith("python"):
-            stage = self.enter_context(staged(card, options))
+        if may_start and not options.allow_write and os.path.basename(command[0]).startswith("python"):
+            # Between trials the job's files are put back, which an overlay that is mounted does not allow.
+            stage = self.enter_context(staged(card, options, prefers_filter=True))
             self._server = _Server(stage, command, experiment)
             self.callback(self._server.close)
         elif not (self._server and self._server.takes(command, card, options, experiment)):
@@ -54,6 +54,7 @@ class WarmRuns(ExitStack):
         run = self._server.run(command, say, experiment)
         # A fork that did no work leaves no record, and one that crashed may have done so for being a fork.
         is_suspect = self._server.has_forked and not run.stopped_because and (not run.records or run.status < 0)
+        is_suspect = is_suspect or bool(run.guard_stopped)  # namespaces may allow what the filter did not
         return dry_run(command, card, options, say, experiment) if is_suspect else run
 
 
@@ -63,7 +64,7 @@ class _Server:
     def __init__(self, stage: Stage, command: tuple[str, ...], experiment: Experiment) -> None:
         self._stage, self._command, self._folder = stage, command, Path(stage.guard.scratch, "server")
         self._folder.mkdir()
-        self.process = stage.start(command, experiment, serves={"folder": str(self._folder), "host": os.getpid()})
+        self.process = stage.start(command, experiment, serves={"folder": str(self._folder)})
         self.pid, self.has_forked = self.process.pid, False
         self._prefix: tuple[str, ...] = ()  # what comes before the script's own arguments
         self._status: int | None = None
@@ -89,7 +90,7 @@ class _Server:
 
     def close(self) -> int:
         if self._closed_with is None:  # only once, since its number may then be given to another process
-            self._closed_with = end(self.process)
+            self._closed_with = self.process.end()
         return self._closed_with
 
     def _request(self, arguments: tuple[str, ...]) -> None:

@@ -144,3 +144,4 @@ class DryRun(Struct, frozen=True):
     output: str  # the end of what the job printed
     stopped_because: str | None = None
     notes: tuple[str, ...] = ()
+    guard_stopped: str | None = None  # what the write guard did that stopped the job, and the way on

@@ -69,6 +69,7 @@ class Search(Struct, frozen=True):
     floor: Figures | None = None  # when nothing fits: the least that any trial needed
     smallest_card: str | None = None  # of the common ones, for the job as it stands
     error: str | None = None  # the job's own traceback or last output
+    is_guards_error: bool = False  # the write guard caused it
     as_it_stands: str = ""  # the summary of its plan
 
 

@@ -73,6 +73,7 @@ class Plan(Struct, frozen=True):
     made_up: tuple[MadeUp, ...] = ()
     fits_on: tuple[str, ...] = ()
     error: str | None = None  # the job's own traceback or last output
+    is_guards_error: bool = False  # the write guard caused it
     saving_fails_at_step: int | None = None  # because the graph has grown too large
     host: Host | None = None
     framework: str | None = None  # with its version

@@ -24,7 +24,7 @@ def opening(report: FitReport, verbose: bool) -> Iterator[Section]:
         remarks.append("No setting that could lower memory was found. --vary names one.")
     yield Section("prose", "", tuple(map(Item, remarks)))
     if search.error:
-        yield own_error(search.error, bool(report.peak), verbose)
+        yield own_error(search.error, search.is_guards_error, bool(report.peak), verbose)
     for heading, verified in (("Shown to fit by a dry run, least harmful first", True), ("Not verified", False)):
         yield Section("steps", heading, tuple(_option(o) for o in search.options if o.verified == verified))
     yield Section("pairs", "How much larger it could go, one at a time", tuple(_room_to_grow(search)))

@@ -21,18 +21,20 @@ def opening(report: PlanReport, verbose: bool) -> Iterator[Section]:
     remarks += [f"It fits these common cards: {', '.join(plan.fits_on)}."] if plan.fits_on else []
     yield Section("prose", "", tuple(map(Item, remarks)))
     if plan.error:
-        yield own_error(plan.error, bool(report.peak), verbose)
+        yield own_error(plan.error, plan.is_guards_error, bool(report.peak), verbose)
 
 
-def own_error(error: str, has_tensors: bool, verbose: bool) -> Section:
+def own_error(error: str, is_guards: bool, has_tensors: bool, verbose: bool) -> Section:
     lines = error.splitlines()
+    shown = "\n".join(lines if verbose else lines[-_ERROR_LINES:])
+    if is_guards:
+        return Section("prose", "Where the write guard stopped the job", (Item("It ended like this.", code=shown),))
     if "No module named" in "".join(lines[-1:]):
         remark = "Is the environment that you train in active? The job runs in its own Python, not in oomph's."
     elif has_tensors:
         remark = "A made-up value may be to blame, if it runs without oomph."
     else:
         remark = "Nothing was on the device yet. See whether the command runs without oomph."
-    shown = "\n".join(lines if verbose else lines[-_ERROR_LINES:])
     return Section("prose", "The job's own error", (Item(remark, code=shown),))
 
 

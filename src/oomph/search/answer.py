@@ -54,6 +54,7 @@ def answer(lab: Lab, knobs: tuple[Knob, ...], smallest_card: str | None, notes: 
             floor=floor if is_stuck else None,
             smallest_card=smallest_card,
             error=plan.plan.error,
+            is_guards_error=plan.plan.is_guards_error,
             as_it_stands=plan.summary,
         ),
     )

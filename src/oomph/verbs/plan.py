@@ -45,7 +45,7 @@ def run_for(
     say: Callable[[str], None],
     dry_run: Callable[[tuple[str, ...], Device, Options, Callable[[str], None]], DryRun] = dry_run,
 ) -> DryRun:
-    _refuse_isolated(command)
+    _refuse_isolated(command, options.allow_unguarded)
     card, notes = cards[-1], []
     if len(cards) > 1 or card.capability is None:
         card = msgspec.structs.replace(card, capability=_USUAL_CAPABILITY)
@@ -62,11 +62,11 @@ def common_cards() -> tuple[Device, ...]:
     return tuple(sorted(map(find_gpu, _COMMON), key=lambda card: card.memory_bytes))
 
 
-def _refuse_isolated(command: tuple[str, ...]) -> None:
+def _refuse_isolated(command: tuple[str, ...], may_be_unguarded: bool) -> None:
     if os.path.basename(command[0]) == "env":
         words = tuple(takewhile(lambda part: part.startswith("-") or "=" in part, command[1:]))
         for word in words:
-            if word.startswith("PYTHONPATH=") or word in ("-", "-i", "--ignore-environment"):
+            if (may_be_unguarded and word.startswith("PYTHONPATH=")) or word in ("-", "-i", "--ignore-environment"):
                 raise OomphError(
                     f"env {word} keeps oomph out, and the job would really run.",
                     "Leave env out, and set variables before oomph, as in: PYTHONPATH=src oomph plan ...",

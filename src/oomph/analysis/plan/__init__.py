@@ -49,7 +49,14 @@ def report_on(run: DryRun, cards: tuple[Device, ...], on_cpu: bool, ram: int | N
     doubts = doubts_of(run, fits)
     notes = (*notes_of(run), *run.notes)
     if not fits:
-        plan = Plan(run.command, card, doubts=tuple(doubts), error=_error(run), host=host_of(run))
+        plan = Plan(
+            run.command,
+            card,
+            doubts=tuple(doubts),
+            error=_error(run),
+            is_guards_error=bool(run.guard_stopped),
+            host=host_of(run),
+        )
         summary = f"Cannot tell: {doubts[0]}"
         report = PlanReport(command="plan", verdict="cannot-tell", summary=summary, notes=notes, plan=plan)
         return with_other_limits(report, run, ram)
@@ -83,6 +90,7 @@ def report_on(run: DryRun, cards: tuple[Device, ...], on_cpu: bool, ram: int | N
             ),
             fits_on=tuple(card.name for card, _ in fitting) if len(cards) > 1 and verdict == "fits" else (),
             error=_error(run),
+            is_guards_error=bool(run.guard_stopped),
             host=host_of(run),
             framework=record.framework,
         ),

@@ -44,6 +44,11 @@ def doubts_of(run: DryRun, fits: list[Fit]) -> list[str]:
 
 
 def _ending(run: DryRun) -> Iterator[str]:
+    if run.guard_stopped:
+        failed = failed_in(run)
+        site = failed.error.site if failed and failed.error else None
+        yield f"the write guard stopped the job{at(site)}, since it {run.guard_stopped}"
+        return
     stops = [record for record in run.records if record.stopped]
     if run.stopped_because or stops:
         stop = max(stops, key=lambda record: len(record.trace)).stopped if stops else None

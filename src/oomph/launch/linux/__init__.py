@@ -4,22 +4,18 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from oomph.launch.linux import landlock
 from oomph.launch.linux.cgroup import Cgroup
-from oomph.launch.linux.landlock import TRUNCATE_VERSION, Ruleset
 from oomph.model.errors import OomphError
 
 if TYPE_CHECKING:
     import psutil
 
 __all__ = [
-    "TRUNCATE_VERSION",
     "Cgroup",
-    "Ruleset",
     "cores",
     "is_here",
-    "landlock_version",
     "memory_of",
+    "mounts_on_demand",
     "refuse_windows",
 ]
 
@@ -36,9 +32,12 @@ def refuse_windows() -> None:
         raise OomphError("A dry run does not work on Windows.", "Run it in WSL, which needs no GPU for this.")
 
 
-def landlock_version() -> int:
-    """0 where there is none."""
-    return landlock.version() if is_here() else 0
+def mounts_on_demand() -> bool:
+    """Whether folders appear when they are first asked for, as on many clusters. Namespaces would lack them."""
+    import psutil
+
+    points = (mount.mountpoint for mount in psutil.disk_partitions(all=True) if mount.fstype == "autofs")
+    return any(not f"{point}/".startswith(("/proc/", "/boot/", "/efi/")) for point in points)
 
 
 def cores() -> int:

@@ -25,6 +25,18 @@ def _load_probe():
     spec.loader.exec_module(probe)
 
 
+def _restore_the_scripts_path():
+    # type: () -> None
+    """A launch script set PYTHONPATH, and oomph.warden.programs hid it to let this file in."""
+    theirs = os.environ.pop("YTHONPATH", None)
+    os.environ["OOMPH_PYTHONPATH"] = _HERE
+    if theirs is None:
+        return
+    os.environ["PYTHONPATH"] = os.pathsep.join([_HERE, theirs]) if theirs else _HERE
+    at = [os.path.abspath(entry) for entry in sys.path].index(_HERE)
+    sys.path[at:at] = [os.path.abspath(entry) for entry in theirs.split(os.pathsep)] if theirs else []
+
+
 def _guard_or_stop():
     # type: () -> None
     """A dry run that went on without its guard would save empty weights over real ones."""
@@ -84,6 +96,8 @@ def _run_the_users_own():
         sys.modules["_oomph_boot"] = this  # Python 2 clears the globals of a module that nothing refers to
 
 
+if os.environ.get("OOMPH_GUARD"):
+    _restore_the_scripts_path()
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
 if os.environ.get("OOMPH_GUARD"):
     _guard_or_stop()

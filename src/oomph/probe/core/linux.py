@@ -99,6 +99,21 @@ def open_descriptors() -> List[int]:
     return [int(name) for name in os.listdir(f"{_SELF}/fd")]
 
 
+def files_being_written() -> List[str]:
+    """Those that this process has open or mapped for writing. A mapping outlives its descriptor."""
+    import fcntl
+
+    found = []
+    for name in os.listdir("/dev/fd"):
+        with suppress(OSError):  # the listing's own
+            if fcntl.fcntl(int(name), fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR):
+                found.append(path_of(int(name)))
+    with suppress(OSError), open(f"{_SELF}/maps", errors="surrogateescape") as file:
+        rows = (line.rstrip("\n").split(None, 5) for line in file)
+        found += [row[5] for row in rows if row[1] == "rw-s" and len(row) == 6]
+    return found
+
+
 def thread_count() -> int:
     """Native threads too. Raises OSError on other systems."""
     return len(os.listdir(f"{_SELF}/task"))

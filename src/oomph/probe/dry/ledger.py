@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any, Dict, List, Optional, Tuple
 
+from ..guard import made_up
+
 HOST = -1
 ROLES = ("other", "parameters", "gradients", "optimizer", "activations", "inputs", "workspace")
 OTHER, PARAMETERS, GRADIENTS, OPTIMIZER, ACTIVATIONS, INPUTS, WORKSPACE = range(len(ROLES))
@@ -123,6 +125,8 @@ class Ledger:
 
     def enter(self, phase: str, **facts: Any) -> Dict[str, Any]:
         """Returns the mark, whose phase can still be corrected."""
+        if phase not in ("setup", "saving"):  # from here on, loops are cut and results are made up
+            made_up.begin()
         self.phase = phase
         mark = dict(facts, phase=phase, step=self.step)
         self.marks.append(mark)

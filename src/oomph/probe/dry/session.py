@@ -15,6 +15,7 @@ from ..core import sites
 from ..core.hooks import Hooks
 from ..core.masks import mask
 from ..core.recorder import Recorder
+from ..guard import made_up
 from .conditions import Conditions
 from .entry import rewrite_users_code
 from .ledger import Ledger, Place
@@ -96,6 +97,7 @@ class DryRun:
                     self._exit(3)
                 time.sleep(0.1)
                 self._resident.sample(sys._current_frames().get(main))
+            made_up.begin()  # so that no half-written file is kept
             stack = traceback.extract_stack(sys._current_frames().get(main))
             self.facts["stopped"] = {
                 "site": sites.site(sites.innermost((entry.filename, entry.lineno or 0) for entry in stack)),

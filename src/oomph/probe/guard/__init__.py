@@ -1,6 +1,6 @@
-"""The write guard of a dry run: the job may change what it likes, and only a scratch folder changes.
+"""The part of the write guard that is inside each Python of a dry run. `oomph.warden` holds the job from outside.
 
-It is a guard against accidents, not a sandbox. docs/write-guard.md says what it misses.
+Where the kernel holds nothing, this also lays the job's changes over its files, as far as Python can.
 """
 
 import functools
@@ -10,39 +10,43 @@ from typing import Any, List
 
 from ..core.hooks import Hooks
 from ..core.recorder import Recorder
-from . import files, network, processes, savers, trackers, weights
-from .changes import Changes
+from . import made_up, network, processes, trackers, weights
 from .journal import Journal
-from .overlay import Overlay
-from .patching import Builtin, after_import
+from .patching import after_import
 
-
-def install(hooks: Hooks, recorder: Recorder, scratch: str, allow_write: List[str], allow_network: bool) -> None:
-    """For the life of the process, once. Raises if it cannot; a library that resists later ends the process."""
-    if isinstance(os.open, Builtin):
-        return
-    overlay = Overlay(scratch, [*allow_write, recorder.folder])
-    journal = Journal(overlay.scratch)
-    changes = Changes(overlay, journal)
-    files.attach(hooks, changes)
-    savers.attach(hooks, changes)
-    processes.attach(changes, journal, os.environ.get("OOMPH_LANDLOCK") == "1")
-    trackers.attach(hooks, overlay.scratch, journal, allow_network)
-    after_import(hooks, "torch", weights.attach_to_torch)
-    after_import(hooks, "safetensors.torch", weights.attach_to_safetensors)
-    after_import(hooks, "tensorflow.python.lib.io.file_io", functools.partial(_attach_gfile, changes))
-    if not allow_network:
-        after_import(hooks, "socket", functools.partial(network.attach, overlay.scratch, journal))
+_installed: List[Hooks] = []
 
 
 def install_as_told(settings: str) -> None:
-    """From the value of OOMPH_GUARD. The hooks are the guard's own, so that no watcher's ending removes them."""
-    told = json.loads(settings)
-    recorder = Recorder(os.environ.get("OOMPH_RECORDING") or told["scratch"])
-    install(Hooks(recorder), recorder, told["scratch"], told["allow_write"], told["allow_network"])
+    """From the value of OOMPH_GUARD, for the life of the process. A library that resists later ends the process."""
+    if _installed:
+        return
+    told, boundary = json.loads(settings), os.environ["OOMPH_BOUNDARY"]
+    scratch, allow_network = told["scratch"], told["allow_network"]
+    hooks, journal = Hooks(Recorder(scratch)), Journal(scratch)  # its own hooks, so that no watcher removes them
+    _installed.append(hooks)
+    processes.attach(journal, is_held=boundary != "python")
+    trackers.attach(hooks, scratch, journal, allow_network)
+    made_up.attach(hooks, scratch, journal, keeps_files=bool(told["allow_write"]))
+    after_import(hooks, "torch", weights.attach_to_torch)
+    after_import(hooks, "safetensors.torch", weights.attach_to_safetensors)
+    after_import(hooks, "socket", functools.partial(network.follow_look_ups, journal, allow_network))
+    if boundary == "namespaces":
+        from . import renames
+
+        renames.attach()
+    elif boundary == "python":
+        _stand_in_for_the_kernel(hooks, journal, told)
 
 
-def _attach_gfile(changes: Changes, file_io: Any) -> None:
-    from . import gfile
+def _stand_in_for_the_kernel(hooks: Hooks, journal: Journal, told: Any) -> None:
+    from . import files, gfile, savers
+    from .changes import Changes
+    from .overlay import Overlay
 
-    gfile.attach(changes, file_io)
+    changes = Changes(Overlay(told["scratch"]), told["allow_write"])
+    files.attach(hooks, changes)
+    savers.attach(hooks, changes)
+    after_import(hooks, "tensorflow.python.lib.io.file_io", functools.partial(gfile.attach, changes))
+    if not told["allow_network"]:
+        after_import(hooks, "socket", functools.partial(network.refuse_connections, told["scratch"], journal))

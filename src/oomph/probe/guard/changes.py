@@ -5,9 +5,8 @@ import os
 import stat
 from contextlib import suppress
 from threading import get_ident
-from typing import Any, Optional
+from typing import Any, List, Optional, Set
 
-from .journal import Journal
 from .overlay import BORROWED, GONE, LINK, Overlay, Place, failure, mode_of, real
 
 LARGEST_COPY = 2 << 30
@@ -15,8 +14,10 @@ _CHUNK = 1 << 20
 
 
 class Changes:
-    def __init__(self, overlay: Overlay, journal: Journal) -> None:
-        self.overlay, self._journal = overlay, journal
+    def __init__(self, overlay: Overlay, allow_write: List[str]) -> None:
+        self.overlay = overlay
+        self.names: Set[str] = set()  # the last part of each path that this process has changed
+        self._any_size = tuple(os.path.join(path, "") for path in allow_write)
 
     def writable(self, path: Any, flags: int = os.O_CREAT, dir_fd: Optional[int] = None) -> str:
         """Where to open instead. The old contents are copied there first, unless the flags discard them."""
@@ -31,7 +32,8 @@ class Changes:
             raise failure(errno.ENOENT, path)
         ours = self._room_for(place)
         if place.mode and place.actual != ours:
-            self._copy(None if flags & os.O_TRUNC else place.actual, ours)
+            largest = None if (place.name + os.sep).startswith(self._any_size) else LARGEST_COPY
+            self._copy(None if flags & os.O_TRUNC else place.actual, ours, largest)
         elif stat.S_ISLNK(mode_of(ours)):
             real.unlink(ours)
         return ours
@@ -148,7 +150,7 @@ class Changes:
         return place
 
     def _room_for(self, place: Place) -> str:
-        self._journal.note("file", place.name)
+        self.names.add(os.path.basename(place.name))
         ours = self.overlay.in_layer(place.name)
         _make_folders(os.path.dirname(ours))
         return ours
@@ -164,7 +166,7 @@ class Changes:
         real.symlink(marker, self._draft())
         real.replace(self._draft(), self._room_for(place))
 
-    def _copy(self, source: Optional[str], ours: str, largest: Optional[int] = LARGEST_COPY) -> None:
+    def _copy(self, source: Optional[str], ours: str, largest: Optional[int]) -> None:
         if source and largest and real.stat(source).st_size > largest:
             why = "oomph's write guard will not copy a file this large: open it read-only, or give --allow-write"
             raise OSError(errno.EFBIG, why, source)

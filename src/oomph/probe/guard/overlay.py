@@ -43,15 +43,14 @@ def mode_of(path: str) -> int:
 
 
 class Overlay:
-    def __init__(self, scratch: str, allow_write: List[str]) -> None:
+    def __init__(self, scratch: str) -> None:
         self.scratch = os.path.realpath(scratch)
         self._layer = os.path.join(self.scratch, "files")
-        self._free = tuple(os.path.join(os.path.realpath(path), "") for path in [scratch, *allow_write])
         os.makedirs(self._layer, exist_ok=True)
 
     def is_free(self, path: str) -> bool:
         """Whether it may really be changed."""
-        return (path + os.sep).startswith(self._free) or path.startswith(KERNELS_PATHS)
+        return (path + os.sep).startswith(self.scratch + os.sep) or path.startswith(KERNELS_PATHS)
 
     def in_layer(self, name: str) -> str:
         return self._layer + name

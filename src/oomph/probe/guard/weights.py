@@ -7,6 +7,7 @@ import sys
 import threading
 from typing import Any, Dict
 
+from . import made_up
 from .patching import Function, around
 
 _SAFETENSORS_TYPES = {
@@ -53,6 +54,8 @@ def _save_file(original: Function, tensors: Any, filename: Any, metadata: Any = 
     """The format is a header and then the bytes, so what has no data can be left as a hole in the file."""
     torch = sys.modules["torch"]
     is_valid = isinstance(tensors, dict) and all(isinstance(tensor, torch.Tensor) for tensor in tensors.values())
+    if is_valid and not all(getattr(tensor, "oomph_is_true", lambda: True)() for tensor in tensors.values()):
+        made_up.begin()
     if not is_valid or all(_has_data(tensor) for tensor in tensors.values()):
         original(tensors, filename, metadata, **options)
         return

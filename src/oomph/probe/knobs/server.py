@@ -23,8 +23,10 @@ _THREADS = 2  # the job's, and the dry run's own, which a fork starts again
 
 class Server:
     def __init__(self, run: DryRun) -> None:
-        self._run, self._folder, self._host = run, run.settings["serves"]["folder"], run.settings["serves"]["host"]
-        self._is_spent = os.getppid() != self._host or not hasattr(os, "register_at_fork")
+        self._run, self._folder = run, run.settings["serves"]["folder"]
+        self._host = int(os.environ.get("OOMPH_KEEPER", 0))  # the parent of the command itself
+        can_restore_files = os.environ["OOMPH_BOUNDARY"] == "filter"
+        self._is_spent = os.getppid() != self._host or not can_restore_files or not hasattr(os, "register_at_fork")
 
     def before_parsing(self, given: Optional[List[str]]) -> None:
         """`given` is the list that the parser was handed, if it was not left to read `sys.argv`."""

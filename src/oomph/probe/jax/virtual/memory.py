@@ -10,6 +10,7 @@ from typing import Any, List, Optional, Tuple
 
 from ...core.arena import Arena
 from ...dry.ledger import HOST, Block, Ledger, Origin
+from ...guard import made_up
 from . import compat
 from .compat import jax, np
 
@@ -25,6 +26,7 @@ class Lease:
     """Dies with the last array that uses its block. A donated array passes it on to a result."""
 
     def __init__(self, ledger: Ledger, block: Block, role: int) -> None:
+        made_up.begin()
         self.ledger, self.block = ledger, block
         ledger.add(block, role)
 

@@ -3,6 +3,7 @@
 from typing import Any, Optional, Tuple
 
 from ...dry.ledger import HOST, INPUTS, OTHER, Block, Ledger, Origin
+from ...guard import made_up
 
 Shape = Tuple[int, ...]
 _NEGLIGIBLE = 64  # bytes: shapes, flags and scalars, which would be most of the ledger
@@ -31,6 +32,7 @@ class Buffer:
         self.block: Optional[Block] = None
 
     def allocate(self, ledger: Ledger) -> None:
+        made_up.begin()
         self.block = Block(self.size, self.device, self.origin, has_data=self.role == INPUTS)
         ledger.add(self.block, self.role)
 

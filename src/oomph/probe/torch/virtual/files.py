@@ -6,6 +6,7 @@ from typing import Any
 from ...core import sites
 from ...dry.ledger import HOST, PARAMETERS, Origin
 from ...dry.session import DryRun
+from ...guard import made_up
 from . import compat
 from .compat import Tensor, torch
 from .memory import Memory
@@ -20,6 +21,9 @@ def attach(run: DryRun, memory: Memory, training: Training) -> None:
     _checkpoints(memory, training)
     _storages(run, memory)
     Tensor.oomph_has_data = lambda tensor: getattr(memory.block_of(tensor), "has_data", True)  # the write guard asks
+    Tensor.oomph_is_true = lambda tensor: getattr(memory.block_of(tensor), "is_known", True)
+    for name in ("tolist", "numpy", "__reduce_ex__", "__dlpack__", "__repr__"):
+        setattr(Tensor, name, _telling_the_guard(getattr(Tensor, name)))
     values = Values(run, memory)
     for name in ("tolist", "numpy"):
         setattr(Tensor, name, _reading(getattr(Tensor, name), memory, values))
@@ -36,6 +40,16 @@ def attach(run: DryRun, memory: Memory, training: Training) -> None:
         module.save_file = training.phase_of("saving", module.save_file)
 
     run.hooks.after_import("safetensors.torch", "saving", on_safetensors)
+
+
+def _telling_the_guard(read: Any) -> Any:
+    @functools.wraps(read)
+    def told(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if not tensor.oomph_is_true():
+            made_up.begin()
+        return read(tensor, *args, **kwargs)
+
+    return told
 
 
 def _reading(read: Any, memory: Memory, values: Values) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, Optional, Sequence
 from ...core import sites, source
 from ...dry.ledger import HOST, Block
 from ...dry.session import DryRun
+from ...guard import made_up
 from .compat import torch
 from .memory import Memory
 from .shapes import Fresh
@@ -53,7 +54,10 @@ class Values:
 
     def note_read(self, block: Optional[Block], dtype: Any) -> None:
         """The job has turned a tensor into Python values. Outside a model, numbers are taken to be for the log."""
-        if block is None or block.is_known or dtype.is_floating_point:
+        if block is None or block.is_known:
+            return
+        made_up.begin()
+        if dtype.is_floating_point:
             return
         reader = next(frame for frame in sites.frames() if not frame.f_code.co_filename.startswith(sites.PROBE))
         file = reader.f_code.co_filename
