@@ -125,8 +125,8 @@ def test_tensorflows_savers(each_boundary, environment):
     job.run(python_for(environment), SCRIPTS / "tensorflow_savers.py")
 
 
-def test_without_namespaces_a_large_file_is_never_copied(container_job):
-    job = container_job
+def test_a_large_file_is_never_copied(heard_job):
+    job = heard_job
     with open(job.root / "large", "wb") as file:
         file.truncate(3 * GIB)
     job.has(**{"train.py": "import os; os.rename('../large', 'moved'); open('moved', 'r+')"})

@@ -1,6 +1,5 @@
 """Files are left alone, and what cannot be planned is said plainly."""
 
-import shlex
 import sys
 
 import pytest

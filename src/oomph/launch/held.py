@@ -86,7 +86,7 @@ class Held:
         return None
 
     def may_be_the_overlays(self, failure: str) -> bool:
-        return self.boundary == "namespaces" and bool(_OF_THE_OVERLAY.search(failure))
+        return self.boundary == "namespaces" and (self._has("large") or bool(_OF_THE_OVERLAY.search(failure)))
 
     def _has(self, kind: str) -> bool:
         return bool(self._found.get(kind))

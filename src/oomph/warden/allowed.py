@@ -35,7 +35,7 @@ class _Writer:
         if not os.path.lexists(ours):
             return
         # Half of a new folder would pass for a finished cache, and half of a replaced one would lose files.
-        is_whole = not (_is_folder(ours) and _is_folder(path)) or bool(self._removed_from(path))
+        is_whole = not (_is_folder(ours) and _is_folder(path)) or self._is_remade(path)
         changed = list(self._changed(path)) if is_whole else []
         if not all(map(self._is_true, changed)):
             for name in changed:
@@ -59,14 +59,9 @@ class _Writer:
         is_early = changed_at < self._made_up_at and path not in self._unfinished
         return is_early or f"{changed_at} {path}" in self._downloads
 
-    def _removed_from(self, folder: str) -> set[str]:
-        ours = self._layer + folder
-        names = set(os.listdir(ours))
-        removed = {name for name in names if _is_gone(os.path.join(ours, name))}
-        with suppress(OSError, AttributeError):
-            if os.getxattr(ours, "user.overlay.opaque") == b"y":  # it was removed, and made again
-                removed |= set(os.listdir(folder)) - names
-        return removed
+    def _is_remade(self, folder: str) -> bool:
+        paths = (os.path.join(folder, name) for name in os.listdir(self._layer + folder))
+        return _is_opaque(self._layer + folder) or any(_is_gone(self._layer + p) and self._is_true(p) for p in paths)
 
     def _apply(self, path: str) -> None:
         ours = self._layer + path
@@ -76,7 +71,7 @@ class _Writer:
                 os.mkdir(path)
             for name in sorted(os.listdir(ours), key=lambda name: _is_gone(os.path.join(ours, name))):
                 self.write(os.path.join(path, name))
-            for name in self._removed_from(path):
+            for name in set(os.listdir(path)) - set(os.listdir(ours)) if _is_opaque(ours) else ():
                 self._remove(os.path.join(path, name))
         elif _is_gone(ours):
             self._remove(path)
@@ -107,6 +102,13 @@ class _Writer:
 
 def _is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _is_opaque(ours: str) -> bool:
+    """How overlayfs marks a folder that was removed and made again."""
+    with suppress(OSError, AttributeError):
+        return os.getxattr(ours, "user.overlay.opaque") == b"y"
+    return False
 
 
 def _is_gone(ours: str) -> bool:

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from typing import NoReturn
 
 from oomph.warden import family, kernel, mounts, namespaces, seccomp
+from oomph.warden.copies import Copies
 from oomph.warden.keeper import first_of
 from oomph.warden.network import ACCOUNT_SOCKETS, Network, unix_sockets
 from oomph.warden.orders import Journal, Orders, Outcome, Unavailable
@@ -42,6 +43,7 @@ def keep_in_namespaces(orders: Orders, command: list[str]) -> Outcome:
         **Network(journal, orders.allow_network, sockets).rules(),
         **Signals(journal, is_in_namespaces=True).rules(),
         **Programs(orders, journal).rules(),
+        **Copies(orders, journal).rules(),
     }
     try:
         job = _Job(command, rules, absent=())

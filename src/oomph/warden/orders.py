@@ -13,6 +13,7 @@ JOURNAL = "journal.jsonl"
 OUTCOME = "outcome.json"
 MADE_UP = "made-up"  # the probe makes this just before the first made-up value can reach a file
 KILLED = -9
+LARGEST_COPY = 2 << 30  # of a real file that the job opens for writing
 UNCHANGED = (0, 0)  # the times of what was put in the layer before the job began
 
 

@@ -18,7 +18,7 @@ from oomph.warden import kernel
 from oomph.warden.numbers import ARCHITECTURE, LAST_KNOWN, NUMBER
 from oomph.warden.orders import Unavailable
 
-_LOAD, _IS_EQUAL, _IS_ABOVE, _RETURN = 0x20, 0x15, 0x25, 0x06
+_LOAD, _IS_EQUAL, _IS_ABOVE, _HAS_BITS, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _ASK, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _SET_FILTER, _NEW_LISTENER, _NO_SIGNALS_ONCE_HEARD = 1, 1 << 3, 1 << 5
@@ -62,9 +62,10 @@ Handler = Callable[[Call], int | None]
 
 class Rule(NamedTuple):
     handler: Handler
-    # The filter can itself tell an argument's value, which spares most calls of some kinds the wait.
+    # Each is an argument's index and a value. The filter tests these itself, which spares most calls the wait.
     unless: tuple[int, int] | None = None
     only: tuple[int, int] | None = None
+    any_of: tuple[int, int] | None = None  # these bits
 
 
 def install(rules: Mapping[str, Rule], absent: Iterable[str]) -> int:
@@ -127,9 +128,9 @@ def _program(rules: Mapping[int, Rule], absent: Iterable[str]) -> bytes:
         lines += [(_IS_EQUAL, 0, 1, NUMBER[name]), unknown]
     for number, rule in rules.items():
         body = [ask]
-        if test := rule.unless or rule.only:
+        if test := rule.unless or rule.only or rule.any_of:
             index, value = test
-            body = [(_LOAD, 0, 0, _ARGUMENTS_AT + 8 * index), (_IS_EQUAL, 0, 1, value)]
+            body = [(_LOAD, 0, 0, _ARGUMENTS_AT + 8 * index), (_HAS_BITS if rule.any_of else _IS_EQUAL, 0, 1, value)]
             body += [allow, ask] if rule.unless else [ask, allow]
         lines += [(_IS_EQUAL, 0, len(body), number), *body]
     return b"".join(struct.pack("HBBI", *line) for line in [*lines, allow])

@@ -1,6 +1,7 @@
 """Saves over a real file with each library, and reads back what it saved."""
 
 import os
+import shutil
 import sqlite3
 
 import h5py
@@ -32,7 +33,7 @@ huge.oomph_has_data = lambda: False  # as on the virtual GPU
 safetensors.torch.save_file({"huge": huge, "step": torch.tensor(7)}, "huge.safetensors", {"format": "pt"})
 with safetensors.safe_open("huge.safetensors", "np") as file:
     assert (file.get_slice("huge").get_shape(), file.get_tensor("step")) == ([1 << 32], 7)
-assert os.system("cp huge.safetensors copy.safetensors") == 0
+shutil.copy("huge.safetensors", "copy.safetensors")
 assert os.path.getsize("copy.safetensors") > 1 << 34
 
 np.save("array.npy", np.ones(3))

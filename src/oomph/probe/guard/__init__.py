@@ -10,7 +10,7 @@ from typing import Any, List
 
 from ..core.hooks import Hooks
 from ..core.recorder import Recorder
-from . import made_up, network, processes, trackers, weights
+from . import copies, made_up, network, processes, trackers, weights
 from .journal import Journal
 from .patching import after_import
 
@@ -31,12 +31,10 @@ def install_as_told(settings: str) -> None:
     after_import(hooks, "torch", weights.attach_to_torch)
     after_import(hooks, "safetensors.torch", weights.attach_to_safetensors)
     after_import(hooks, "socket", functools.partial(network.follow_look_ups, journal, allow_network))
-    if boundary == "namespaces":
-        from . import renames
-
-        renames.attach()
-    elif boundary == "python":
+    if boundary == "python":
         _stand_in_for_the_kernel(hooks, journal, told)
+    else:
+        copies.attach()
 
 
 def _stand_in_for_the_kernel(hooks: Hooks, journal: Journal, told: Any) -> None:

@@ -119,7 +119,7 @@ class Changes:
             return
         if target.link is not None:
             real.unlink(target.name)
-        _copy_contents(source.actual, target.name)
+        copy_contents(source.actual, target.name)
 
     def _moved_as_it_is(self, source: Place, target: Place) -> bool:
         """So that a file which is open follows its new name."""
@@ -170,7 +170,7 @@ class Changes:
         if source and largest and real.stat(source).st_size > largest:
             why = "oomph's write guard will not copy a file this large: open it read-only, or give --allow-write"
             raise OSError(errno.EFBIG, why, source)
-        _copy_contents(source or os.devnull, self._draft())
+        copy_contents(source or os.devnull, self._draft())
         real.replace(self._draft(), ours)
 
     def _draft(self) -> str:
@@ -185,7 +185,7 @@ def _make_folders(path: str) -> None:
             real.mkdir(path)
 
 
-def _copy_contents(source: str, target: str) -> None:
+def copy_contents(source: str, target: str) -> None:
     """Runs of zeros stay holes, so a checkpoint without data still takes no room."""
     with open(real.open(source, os.O_RDONLY), "rb", 0) as reading:  # noqa: SIM117
         with open(real.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666), "wb") as writing:

@@ -53,7 +53,7 @@ def _transfer(action: Function, src: str, dst: str, overwrite: bool = False) -> 
     action(src, dst)
 
 
-# The lambdas keep the names that TensorFlow gives the arguments.
+# The lambdas keep the names that TensorFlow gives the arguments, and find each function once it is guarded.
 _INSTEAD: Dict[str, Function] = {
     "file_exists_v2": lambda path: os.path.exists(path),
     "is_directory_v2": lambda path: os.path.isdir(path),
@@ -63,6 +63,6 @@ _INSTEAD: Dict[str, Function] = {
     "recursive_create_dir_v2": lambda path: os.makedirs(path or os.curdir, exist_ok=True),
     "delete_file_v2": lambda path: os.remove(path),
     "delete_recursively_v2": lambda path: shutil.rmtree(path) if os.path.isdir(path) else os.remove(path),
-    "copy_v2": functools.partial(_transfer, shutil.copyfile),
-    "rename_v2": functools.partial(_transfer, os.replace),
+    "copy_v2": lambda *args, **kwargs: _transfer(shutil.copyfile, *args, **kwargs),
+    "rename_v2": lambda *args, **kwargs: _transfer(os.replace, *args, **kwargs),
 }
