@@ -73,7 +73,10 @@ class Held:
                 "open it read-only, or name it with --allow-write"
             )
         if self._has("network") and (_OF_THE_NETWORK.search(failure) or not (is_explained or failure)):
-            return f"refused its connection to {self._listed('network')}: --allow-network permits that"
+            return (
+                f"refused its connection to {self._listed('network')}. --allow-network permits that, but a "
+                "database would then get the job's made-up results: switch such logging off instead"
+            )
         # With no filter to hear of them, refused connections show only in the error.
         is_unheard = self._has("unheard") and _OF_NO_ROUTE.search(failure)
         if not self._orders.allow_network and (is_unheard or _OF_THE_HUB.search(failure)):
