@@ -9,7 +9,7 @@ import os
 import stat
 import struct
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from oomph.probe.guard.changes import Changes
 from oomph.probe.guard.overlay import Overlay, Place
@@ -25,6 +25,7 @@ _NO_REPLACE = 1
 _SET_FILE_FLAGS = 0x40086602  # chattr's ioctl
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _STATX_BYTES, _STATFS_BYTES = 256, 120
+_REMEMBERED = 4096
 _ENTRY = struct.Struct("QqHB")  # struct linux_dirent64, up to its name
 
 # Where a call has a path: the index of the folder's descriptor, if it takes one, and that of the text.
@@ -45,6 +46,8 @@ class Files:
         self._layer = os.path.join(orders.scratch, LAYER)
         for _, _, names in os.walk(self._layer):
             self._changes.names.update(names)
+        # An import asks about the same few folders thousands of times.
+        self._is_untouched = lru_cache(_REMEMBERED)(self._avoids_changes)
         self._unlisted: dict[tuple[int, int], list[bytes]] = {}  # by thread and descriptor
 
     def rules(self, start_program: Handler) -> dict[str, Rule]:
@@ -95,7 +98,7 @@ class Files:
         if not self._changes.names:
             return None
         path, is_same = self._named(call, at)
-        if not path.startswith("/") or (is_same and self._is_untouched(path)):
+        if not path.startswith("/") or (is_same and self._is_untouched(path, len(self._changes.names))):
             return None
         place = self._overlay.find(path, _follows(call, follows))
         if is_same and place.is_plain:
@@ -104,7 +107,7 @@ class Files:
             raise OSError(errno.ENOENT, "")
         return place
 
-    def _is_untouched(self, path: str) -> bool:
+    def _avoids_changes(self, path: str, changes_so_far: int) -> bool:
         names = self._changes.names
         if path.startswith(self._layer) or not names.isdisjoint(path.split("/")):
             return False

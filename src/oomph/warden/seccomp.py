@@ -25,7 +25,7 @@ _SET_FILTER, _NEW_LISTENER, _NO_SIGNALS_ONCE_HEARD = 1, 1 << 3, 1 << 5
 _RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
 _CONTINUE = _WAKE_ON_THE_SAME_CORE = 1
 _QUESTION = struct.Struct("QIIiIQ6Q")
-_PAGE = 4096
+_USUAL_TEXT, _LONGEST_PATH = 256, 4096
 
 
 class Call:
@@ -40,15 +40,19 @@ class Call:
 
     def read(self, address: int, size: int) -> bytes:
         """Shorter where the memory ends."""
-        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), size, address)
+        memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)  # a file object would double the cost of a call
+        try:
+            return os.pread(memory, size, address)
+        finally:
+            os.close(memory)
 
     def write(self, address: int, data: bytes) -> None:
         with open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
             os.pwrite(memory.fileno(), data, address)
 
     def text(self, address: int) -> str:
-        return os.fsdecode(self.read(address, _PAGE).partition(b"\0")[0])
+        text, end, _ = self.read(address, _USUAL_TEXT).partition(b"\0")
+        return os.fsdecode(text if end else self.read(address, _LONGEST_PATH).partition(b"\0")[0])
 
     def give(self, descriptor: int, closes_on_exec: bool) -> int:
         """Returns its number in the calling process."""
