@@ -5,25 +5,13 @@ import sys
 import pytest
 
 from tests.plan.conftest import SCRIPTS, planned
-from tests.support import GIB, MIB
+from tests.support import MIB
 
 
 def test_a_script_cannot_tell_that_its_gpu_is_virtual():
     report = planned("--gpu", "a100", "--", sys.executable, SCRIPTS / "behaviour.py")
     assert report["plan"]["error"] is None
     assert any("torch.compile" in note for note in report["notes"])
-
-
-def test_a_size_that_is_made_up_is_reported_and_lowers_the_low_end(plan):
-    report = plan(
-        """
-        scores = nn.Linear(8, 1024).cuda()(torch.ones(1 << 21, 8, device="cuda"))
-        chosen = scores[scores > 0]
-        """
-    )
-    assert [(found["steers"], found["site"]["line"]) for found in report["plan"]["made_up"]] == [("shape", 4)]
-    assert report["peak"]["low_bytes"] < 8 * GIB < 16 * GIB < report["peak"]["tensor_bytes"]
-    assert report["verdict"] == "cannot-tell"
 
 
 def test_fragmentation_is_predicted_and_expandable_segments_cure_it(plan):
@@ -61,3 +49,42 @@ def test_each_rank_under_torchrun_has_its_own_figure(kind, mebibytes):
     assert report["verdict"] == "fits"
     found = [(device["rank"], device["tensor_bytes"] // MIB) for device in report["plan"]["devices"]]
     assert found == [(0, mebibytes), (1, mebibytes)]
+
+
+def test_devices_mix_and_kernels_allocate_as_on_a_real_gpu():
+    report = planned("--gpu", "a100", "--gpus", "2", "--", sys.executable, SCRIPTS / "placement.py")
+    assert report["plan"]["error"] is None
+
+
+def test_a_cap_is_in_the_headline(plan):
+    report = plan(
+        """
+        torch.cuda.set_per_process_memory_fraction(0.25)
+        torch.ones(1 << 30, device="cuda")
+        """,
+        *("--memory", "12GiB"),
+    )
+    assert (report["verdict"], report["findings"][0]["slug"]) == ("does-not-fit", "memory-cap")
+    assert "its own cap of 3 GiB" in report["summary"] and "train.py:3" in report["summary"]
+
+
+@pytest.mark.parametrize(("memory", "verdict"), [("1GiB", "does-not-fit"), ("80GiB", "fits")])
+def test_the_headline_is_what_is_needed_and_not_what_a_cache_would_take(plan, memory, verdict):
+    source = """
+        for size in range(500, 1000, 4):
+            kept = torch.empty(size << 20, dtype=torch.uint8, device="cuda")
+        """
+    report = plan(source, "--memory", memory)
+    assert report["verdict"] == verdict
+    assert report["peak"]["total_bytes"] < report["peak"]["tensor_bytes"] + 512 * MIB
+
+
+def test_weights_in_a_mapped_file_count_on_the_cpu(plan, tmp_path):
+    (tmp_path / "weights").write_bytes(bytes(4 * MIB))
+    source = """
+        layer = nn.Linear(1024, 1024, bias=False, device="meta")
+        storage = torch.UntypedStorage.from_file("weights", nbytes=4 << 20)
+        layer.weight = nn.Parameter(torch.empty(0).set_(storage).view(1024, 1024))
+        layer(torch.ones(1024))
+        """
+    assert plan(source, "--device", "cpu", "--memory", "1GiB")["peak"]["by_role"]["parameters"] == 4 * MIB

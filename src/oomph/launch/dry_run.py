@@ -50,6 +50,8 @@ class Options:
     allow_network: bool = False
     allow_unguarded: bool = False
     shows_output: bool = False
+    runs_out: bool = True  # whether a job that is ready to catch an out-of-memory error is given one
+    computes: tuple[str, ...] = ()  # operations that an earlier run wanted the true values of
     cuts_evaluation: bool = True
 
 
@@ -105,6 +107,8 @@ class Stage:
             "memory": card.memory_bytes,
             "capability": card.capability,
             "gpus": options.gpus,
+            "runs_out": options.runs_out,
+            "computes": options.computes,
             "steps": options.steps,
             "cuts_evaluation": options.cuts_evaluation,
             "finds_knobs": bool(experiment and experiment.finds_knobs),

@@ -1,6 +1,9 @@
-"""GPU memory by process, from the driver. NVML creates no CUDA context."""
+"""This machine's cards and their memory, from the driver. NVML creates no CUDA context."""
 
+import ctypes
+import os
 from contextlib import suppress
+from typing import Any
 
 import pynvml
 
@@ -20,14 +23,53 @@ def memory_by_process() -> dict[int, int]:
 
 
 def first_card() -> Device | None:
+    """The one that a job started now would call cuda:0."""
     with suppress(pynvml.NVMLError):
-        if connect():
-            card = pynvml.nvmlDeviceGetHandleByIndex(0)
-            memory = pynvml.nvmlDeviceGetMemoryInfo(card)
+        if connect() and (card := _first_visible()) is not None:
+            memory, name = pynvml.nvmlDeviceGetMemoryInfo(card), pynvml.nvmlDeviceGetName(card)
             # In this form of the answer, what the driver keeps for itself counts as used.
-            name, capability = pynvml.nvmlDeviceGetName(card), pynvml.nvmlDeviceGetCudaComputeCapability(card)
-            return Device(f"this machine's {name}", memory.free, tuple(capability), "what the driver has free now")
+            return Device(f"this machine's {name}", memory.free, _capability(card), "what the driver has free now")
     return None
+
+
+def _first_visible() -> Any:
+    """CUDA_VISIBLE_DEVICES lists numbers or the starts of UUIDs, and ends at the first that names no card."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
+    if first.startswith("MIG-"):
+        return pynvml.nvmlDeviceGetHandleByUUID(first)
+    cards = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+    if first.startswith("GPU-"):
+        named = [card for card in cards if pynvml.nvmlDeviceGetUUID(card).startswith(first)]
+        return named[0] if len(named) == 1 else None
+    if not first.isdecimal() or int(first) >= len(cards):
+        return None
+    # NVML numbers cards by their place on the bus. Unless they are all alike, CUDA puts the fastest first.
+    if len(set(map(pynvml.nvmlDeviceGetName, cards))) > 1 and (address := _address_by_cuda()):
+        return pynvml.nvmlDeviceGetHandleByPciBusId(address)
+    return cards[int(first)]
+
+
+def _address_by_cuda() -> str | None:
+    """Of its first visible card. This too creates no context."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    card, address = ctypes.c_int(), ctypes.create_string_buffer(32)
+    if cuda.cuInit(0) or cuda.cuDeviceGet(ctypes.byref(card), 0):
+        return None
+    return None if cuda.cuDeviceGetPCIBusId(address, len(address), card) else address.value.decode()
+
+
+def _capability(card: Any) -> tuple[int, int]:
+    """A slice of a card does not know it."""
+    try:
+        major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(card)
+    except pynvml.NVMLError:
+        major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(
+            pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(card)
+        )
+    return major, minor
 
 
 def connect() -> bool:

@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from oomph.model.failure import Phase
 from oomph.model.site import Site
@@ -97,6 +98,17 @@ class Stop(Struct, frozen=True):
     inside: str
 
 
+class Catching(Struct, frozen=True):
+    """An `except` that was ready for an out-of-memory error while the card was over half full."""
+
+    site: Site | None
+    library: str | None
+    attempts: list[tuple[int, int]]  # that were given the error: the range of each one's blocks
+    adapts: bool  # it tries again with less. Otherwise the work that failed may be left undone
+    has_recovered: bool  # such work as the last error broke off was done later
+    is_exposed: bool  # the card was also over half full where nothing would have adapted
+
+
 class Record(Struct, frozen=True):
     pid: int
     trace: list[int]  # n allocates blocks[n - 1], -n frees it, and 0 is the next mark
@@ -129,8 +141,16 @@ class Record(Struct, frozen=True):
     resident_bytes: int | None = None  # the most RAM that the process really took
     resident_site: Site | None = None  # the line at which that rose the most
     host_tensor_bytes: int = 0  # the most that tensors would hold in RAM besides
+    bounded: list[int] = []  # the blocks whose sizes are only the largest that they could be
+    wanted: list[str] = []  # operations on the data alone that were not computed, and turned out to decide a size
+    catching: Catching | None = None
     error: Error | None = None
     stopped: Stop | None = None
+
+    def without(self, keys: set[int]) -> "Record":
+        """As if these blocks had never been made."""
+        trace = [key for key in self.trace if abs(key) not in keys]
+        return replace(self, trace=trace, bounded=[key for key in self.bounded if key not in keys])
 
     @property
     def has_batch_norm(self) -> bool:

@@ -1,5 +1,6 @@
 """The sections of a plan: the verdict before the findings, and after them the peak and what was seen."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -31,6 +32,8 @@ def own_error(error: str, is_guards: bool, has_tensors: bool, verbose: bool) -> 
         return Section("prose", "Where the write guard stopped the job", (Item("It ended like this.", code=shown),))
     if "No module named" in "".join(lines[-1:]):
         remark = "Is the environment that you train in active? The job runs in its own Python, not in oomph's."
+    elif re.search(r"on the same device|device type tensor", "".join(lines[-1:])):
+        remark = "It would fail like this on a real GPU. Move the model and each of its inputs to the one device."
     elif has_tensors:
         remark = "A made-up value may be to blame, if it runs without oomph."
     else:

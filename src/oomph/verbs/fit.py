@@ -1,9 +1,10 @@
 """`oomph fit`: dry runs of a command with this or that changed, until one fits."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from oomph.analysis.plan import report_on
+from oomph.analysis.plan import catching, report_on
 from oomph.analysis.plan.fit import Fit
 from oomph.analysis.plan.timeline import Timeline
 from oomph.launch.dry_run import Options
@@ -57,12 +58,17 @@ def _search(
     card = plan.plan.device or cards[-1]
     runs: dict[Variant, tuple[DryRun, set[str]]] = {Variant(): (run, set())}
 
+    has_caught = catching.has_caught(run)
+
     def attempt(variant: Variant) -> Outcome:
         real = variant._replace(scales=())
         if real not in runs:
             files = {text.path: text.encoded() for text in real.texts.values() if text.path}
             experiment = Experiment(dict(real.remedies + real.what_ifs), files, real.environment)
-            tried = run_for(_runnable(real, command), (card,), options, say, partial(runner.run, experiment=experiment))
+            words, start = _runnable(real, command), partial(runner.run, experiment=experiment)
+            tried = run_for(words, (card,), options, say, start)
+            if catching.has_caught(tried) and not has_caught:  # a size that the job lowers again is none that fits
+                tried = run_for(words, (card,), replace(options, runs_out=False), say, start)
             runs[real] = tried, experiment.applied
         found, applied = runs[real]
         found = rescaled(found, dict(variant.scales)) if variant.scales else found
@@ -80,7 +86,7 @@ def _search(
     strategy = Strategy(lab, named(settings, vary, aliases) if vary else settings, bool(vary), on_cpu)
     if not job.has_room:
         strategy.shrink()
-    elif job.verdict == "fits":
+    elif job.verdict == "fits" and not has_caught:
         strategy.grow()
     larger = report_on(run, common_cards(), on_cpu).plan.fits_on if not on_cpu and not job.has_room else ()
     return answer(lab, strategy.knobs, next(iter(larger), None))

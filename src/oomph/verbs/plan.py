@@ -8,7 +8,7 @@ from itertools import takewhile
 
 import msgspec
 
-from oomph.analysis.plan import report_on
+from oomph.analysis.plan import catching, report_on
 from oomph.catalog.gpus import find_gpu
 from oomph.launch import nvidia
 from oomph.launch.dry_run import Options, dry_run
@@ -52,10 +52,19 @@ def run_for(
         if not options.on_cpu:
             notes.append("No card was named, so kernels were chosen as for an A100. An older card may need more.")
     run = dry_run(as_typed(command), card, options, say)
+    if wanted := sorted({operation for record in run.records for operation in record.wanted}):
+        say("the data's values decide a size; trying again, with those computed")
+        options = replace(options, computes=tuple(wanted))
+        run = dry_run(run.command, card, options, say)
+    if catching.has_failed_to_recover(run):
+        say("the job caught an out-of-memory error and got no further; trying again, to see what it needs")
+        notes.append("The job catches the out-of-memory error, but does not get the work done with less.")
+        options = replace(options, runs_out=False)
+        run = dry_run(run.command, card, options, say)
     if _may_have_missed_its_results(run):
         say("the job failed after its evaluation was cut short; trying again with all of it")
         run = dry_run(run.command, card, replace(options, cuts_evaluation=False), say)
-    return msgspec.structs.replace(run, notes=(*notes, *run.notes))
+    return msgspec.structs.replace(catching.without_failed_attempts(run), notes=(*notes, *run.notes))
 
 
 def common_cards() -> tuple[Device, ...]:

@@ -62,13 +62,16 @@ def report_on(run: DryRun, cards: tuple[Device, ...], on_cpu: bool, ram: int | N
         return with_other_limits(report, run, ram)
 
     fit = max(fits, key=lambda fit: (_SEVERITY[fit.verdict], fit.total))
+    is_least = fit.verdict == "does-not-fit" and fit.rests_on_a_bound
+    if is_least:  # what is certain is too much already, and says why
+        fit = Fit(fit.timeline.certain, card)
     record = fit.timeline.record
     verdict: Verdict = "cannot-tell" if doubts and fit.verdict == "fits" else fit.verdict
     phases = fit.timeline.phases.items()
     report = PlanReport(
         command="plan",
         verdict=verdict,
-        summary=_summary(verdict, fit, card, doubts),
+        summary=_summary(verdict, fit, card, doubts, is_least),
         failure=_failure(fit) if verdict == "does-not-fit" else None,
         peak=peak_of(fit),
         findings=tuple(findings_of(fit, shlex.join(run.command))),
@@ -105,19 +108,30 @@ def _figures(fit: Fit) -> DeviceFigures:
     )
 
 
-def _summary(verdict: Verdict, fit: Fit, card: Device, doubts: list[str]) -> str:
+def _summary(verdict: Verdict, fit: Fit, card: Device, doubts: list[str], is_least: bool) -> str:
     size = format_bytes(card.memory_bytes)
     target = f"the {size} of {card.name}" if card.source else size
-    if fit.timeline.is_bfc and fit.is_gpu:
+    record = fit.timeline.record
+    is_capped = fit.allowed < fit.memory - fit.context and record.fraction_site is not None
+    outside = fit.context if is_capped else 0  # a cap is on the allocator alone
+    if is_capped:
+        target = f"its own cap of {format_bytes(fit.allowed)} ({record.fraction_site}), out of {target}"
+    elif fit.timeline.is_bfc and fit.is_gpu:
         target += f", where the allocator can have {format_bytes(max(fit.room, 0))}"
-    need = f"{format_bytes(fit.total)} {_DURING[fit.timeline.mark.phase]}"
+    need = f"{format_bytes(fit.total - outside)} {_DURING[fit.timeline.mark.phase]}"
+    if verdict == "fits" and record.catching and record.catching.attempts:
+        return f"Fits: the job runs out of memory, lowers its own needs, and then peaks at {need}, within {target}"
     if verdict == "fits":
         return f"Fits: the job peaks at {need}, within {target}"
     if verdict == "does-not-fit":
-        return f"Does not fit: the job needs {'at least ' * bool(doubts)}{need}, against {target}"
+        return f"Does not fit: the job needs {'at least ' * (is_least or bool(doubts))}{need}, against {target}"
     if doubts:
         return f"Cannot tell: {doubts[0]}"
-    return f"Cannot tell: the job needs between {format_bytes(fit.low)} and {format_bytes(fit.high)}, against {target}"
+    between = f"between {format_bytes(max(fit.low - outside, 0))} and {format_bytes(fit.high - outside)}"
+    if fit.rests_on_a_bound:
+        first = next(note for note in record.notes if note.kind == "shape")
+        between += f", as the values{at(first.site)} decide"
+    return f"Cannot tell: the job needs {between}, against {target}"
 
 
 def _failure(fit: Fit) -> Failure:

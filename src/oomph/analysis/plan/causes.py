@@ -1,5 +1,7 @@
 """Which causes a dry run shows, and in what order."""
 
+from msgspec.structs import replace
+
 from oomph.analysis.plan import demand, obstacles
 from oomph.analysis.plan.case import WORTH_SAYING, Scene
 from oomph.analysis.plan.fit import Fit
@@ -37,4 +39,10 @@ def findings_of(fit: Fit, command: str) -> list[Finding]:
         (scene.held("inputs"), demand.inputs),
     ][not is_growing :]
     ranked.sort(key=lambda pair: -pair[0])
-    return [*first, *(rule(scene) for size, rule in ranked if size >= least), *demand.oversized(scene)]
+    findings = [*first, *(rule(scene) for size, rule in ranked if size >= least), *demand.oversized(scene)]
+    return list(map(_from_a_bound, findings)) if fit.rests_on_a_bound else findings
+
+
+def _from_a_bound(finding: Finding) -> Finding:
+    warning = "These are the largest sizes that the values could give. The true ones may be far smaller."
+    return replace(finding, certainty="suspected", evidence=(warning, *finding.evidence))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from oomph.allocators.settings import unmodelled_in
+from oomph.analysis.plan import catching
 from oomph.analysis.plan.fit import Fit
 from oomph.model.dry_run import DryRun, Record
 from oomph.model.site import Site
@@ -86,6 +87,7 @@ def _in_record(record: Record, has_ended: bool) -> Iterator[str]:
     for cut in record.cuts:
         if cut.is_rising and not cut.is_last_seen:
             yield f"each turn of the loop{at(cut.site)} needed more than the last, and its end was not reached"
+    yield from catching.doubts_about(record)
     if options := unmodelled_in(record.allocator_settings):
         yield f"oomph does not model the allocator's setting {', '.join(options)}"
 
@@ -104,6 +106,7 @@ def _growth(fit: Fit) -> Iterator[str]:
 def notes_of(run: DryRun) -> list[str]:
     notes = []
     for record in run.records:
+        notes += catching.notes_about(record)
         if record.compiler:
             notes.append(
                 f"The sizes are XLA's own, from its {record.compiler.upper()} compiler. A GPU's compiler fuses and "

@@ -3,6 +3,7 @@
 from oomph.allocators.bfc import usable_bytes
 from oomph.analysis.plan.timeline import Shortage, Timeline
 from oomph.model.device import Device
+from oomph.model.dry_run import Catching
 from oomph.model.report import Verdict
 from oomph.model.units import GIB, MIB
 
@@ -15,6 +16,7 @@ _STEERED_SHARE = 0.25  # of the activations, either way, where a made-up value c
 _RESHUFFLED_SHARE = 0.1  # another pass through the data can draw a larger batch
 _ESTIMATED_SHARE = 0.5
 _LOAD_PRECISION = 0.01
+_USUAL_CACHE, _SMALL_CACHE = 2, GIB  # times the tensors, and bytes more: beyond that, a cache is no measure of need
 _XLA_LESS, _XLA_MORE = 0.5, 0.25  # of the activations: a GPU's compiler fuses and orders in its own way
 
 
@@ -32,27 +34,55 @@ class Fit:
             most = min(max(memory // _MOST_CONTEXT_SHARE, _MOST_CONTEXT_SMALL), _MOST_CONTEXT_LARGE)
             most += _MOST_NCCL * is_shared
             scratch = max(most_tensors - timeline.peak, 0) + int(_UNSEEN_SHARE * timeline.peak)
-        less, more = self._widening()
-        less = min(less + max(timeline.peak - self.projected - fewest, 0), timeline.peak)
+        certain = timeline.certain
+        less, more = self._widening(certain)[0], self._widening(timeline)[1]
+        less = min(less + max(timeline.peak - self.projected - fewest, 0), certain.peak)
 
         self.room = self._room(self.context)
         usual = timeline.within(self.room)
         self.shortage = usual if isinstance(usual, Shortage) else None
-        self.reserved = timeline.reserved if isinstance(usual, Shortage) else usual
+        self.reserved = self._needed(usual, self.room)
         self.total = self.reserved + self.context
 
-        worst = Shortage if self.shortage else timeline.within(self._room(most) - scratch - more)
+        worst_room = self._room(most) - scratch - more
+        worst = self.shortage or timeline.within(worst_room)
         fits_at_worst = isinstance(worst, int)
         self.limit = max(self._room(most) + most, 1)  # on the top of the range
         self._beside = most + scratch + more
-        self.high = max((worst if isinstance(worst, int) else timeline.reserved) + most + scratch + more, self.total)
-        self.low = min(timeline.peak - less + least, self.total)
+        self.high = max(self._needed(worst, worst_room) + self._beside, self.total)
+        self.low = min(certain.peak - less + least, self.total)
         best_room = self._room(least) + less
         # Where the order of operations is not fixed, neither is the way that memory falls into pieces.
         fails_at_best = bool(self.shortage) and (
-            timeline.peak > best_room or (not timeline.is_bfc and isinstance(timeline.within(best_room), Shortage))
+            certain.peak > best_room or (not timeline.is_bfc and isinstance(certain.within(best_room), Shortage))
         )
         self.verdict: Verdict = "fits" if fits_at_worst else "does-not-fit" if fails_at_best else "cannot-tell"
+        if record.catching and record.catching.adapts and timeline.peak <= self.room and not fits_at_worst:
+            self._allow_for(record.catching, worst_room)
+
+    def _allow_for(self, catching: Catching, worst_room: int) -> None:
+        """Whatever the unknowns take, a job that lowers its own batch would lower it once more."""
+        if catching.attempts and not catching.is_exposed and self.timeline.most_state < worst_room:
+            self.verdict, self.shortage = "fits", None
+            self.reserved = min(self.reserved, self.room)
+            self.total, self.high = self.reserved + self.context, min(self.high, self.memory)
+        elif not catching.is_exposed:
+            self.verdict = "cannot-tell"
+
+    def _needed(self, reserved: int | Shortage, room: int) -> int:
+        """What the allocator holds in this room, unless that is mostly cache, or the room is too small."""
+        timeline = self.timeline
+        if isinstance(reserved, Shortage):
+            return timeline.reserved if timeline.settings is None else max(timeline.least_room, room + 1)
+        if timeline.settings is not None and reserved > _USUAL_CACHE * timeline.peak + _SMALL_CACHE:
+            return min(timeline.least_room, reserved)
+        return reserved
+
+    @property
+    def rests_on_a_bound(self) -> bool:
+        """It runs out, and much of the peak is in tensors that were given the largest sizes that they could have."""
+        timeline = self.timeline
+        return self.shortage is not None and timeline.certain.peak < (1 - _UNSEEN_SHARE) * timeline.peak
 
     def load(self) -> float:
         """The least that would do at the top of the range, as a share of the limit. An allocator that is pressed
@@ -73,9 +103,9 @@ class Fit:
             return usable_bytes(self.memory - context, self.card.capability, int(version.partition(".")[0]))
         return self.memory - context
 
-    def _widening(self) -> tuple[int, int]:
+    def _widening(self, timeline: Timeline) -> tuple[int, int]:
         """How much less, and how much more, the tensors may take than they did in the dry run."""
-        timeline, record = self.timeline, self.timeline.record
+        record = timeline.record
         # The activations' own peak may be in another phase than the job's.
         passes = [
             peak for phase, (peak, _) in timeline.phases.items() if phase in ("forward", "backward", "evaluation")

@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from oomph.allocators.base import Allocator, OutOfMemory
 from oomph.allocators.bfc import FIRST_REGIONS, BfcAllocator, rounded
@@ -13,6 +16,7 @@ from oomph.model.failure import Phase
 
 STATE = ("parameters", "gradients", "optimizer")
 _WORST_GROWTH = 4
+_PRECISION = 0.02  # of the least room that will do
 _LIMIT_STEP, _LIMITS_TRIED = 1.06, 24  # up to four times the tensors
 
 
@@ -121,6 +125,33 @@ class Timeline:
                 return Shortage(mark, self._origin(key), size, live, live)
             live += size if key > 0 else -size
         return self.peak
+
+    @cached_property
+    def least_room(self) -> int:
+        """An allocator that is pressed gives back its cache, which with no limit can be many times the tensors."""
+        if self.settings is None:
+            return self.reserved
+        low, step = self.peak, int(_PRECISION * self.peak) + 1
+        while isinstance(self.within(low + step), Shortage):
+            low, step = low + step, 2 * step
+        high = min(low + step, self.reserved)
+        while high - low > _PRECISION * high + 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if isinstance(self.within(middle), Shortage) else (low, middle)
+        return high
+
+    @cached_property
+    def certain(self) -> "Timeline":
+        """Without the tensors whose sizes are only bounds."""
+        record = self.record
+        bounded = {key for key in record.bounded if key and record.blocks[key - 1].role not in STATE}
+        if not bounded:
+            return self
+        marks = record.marks
+        if not any(note.kind == "number" for note in record.notes):
+            marks = [replace(mark, has_made_up_size=False) if mark.has_made_up_size else mark for mark in marks]
+        rest = replace(record.without(bounded), bounded=[], marks=marks, most_with_scratch=0)
+        return Timeline(rest, self.device, self.is_gpu)
 
     def _replay(self, allocator: Allocator) -> int | Shortage:
         for key, mark in self._events(allocator):

@@ -1,7 +1,7 @@
 """Every allocation and release of a dry run, in order, with who made it and what it turned out to be."""
 
 from collections import Counter
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, FrozenSet, List, Optional, Tuple
 
 from ..guard import made_up
 
@@ -18,12 +18,26 @@ Origin = Tuple[Optional[Place], str, str, Tuple[int, ...], str]
 class Block:
     """One storage. `key` is 0 unless it counts against the budget."""
 
-    __slots__ = ("device", "has_data", "is_known", "key", "origin", "size", "stand_ins")
+    __slots__ = (
+        "device",
+        "has_data",
+        "is_bounded",
+        "is_known",
+        "key",
+        "most_set",
+        "origin",
+        "size",
+        "stand_ins",
+        "wants",
+    )
 
     def __init__(self, size: int, device: int, origin: Origin, has_data: bool = False, is_known: bool = False) -> None:
         self.size, self.device, self.origin = size, device, origin
         self.has_data = has_data  # its memory can be computed with
         self.is_known = is_known  # and holds what the real job's would
+        self.wants: Optional[FrozenSet[str]] = None  # or would, were these operations computed
+        self.most_set: Optional[int] = None  # of its elements, the most that can be other than zero
+        self.is_bounded = False  # its size is only the largest that it could be
         self.key = 0
         self.stand_ins: Tuple[Block, ...] = ()  # for its like in skipped turns of a loop; they go when it does
 
@@ -79,7 +93,7 @@ class Ledger:
         self._trace.append(block.key)
         self.alive[block.key] = block
         self.live += self.counted(block.size)
-        self.live_on[block.device] += block.size
+        self.live_on[block.device] += self.counted(block.size)
         if self.live > self.high:
             self.high = self.live
             self.most = max(self.most, self.live)
@@ -89,7 +103,7 @@ class Ledger:
         if self.alive.pop(block.key, None):
             self._trace.append(-block.key)
             self.live -= self.counted(block.size)
-            self.live_on[block.device] -= block.size
+            self.live_on[block.device] -= self.counted(block.size)
             for stand_in in block.stand_ins:
                 self.release(stand_in)
             block.key, block.stand_ins = 0, ()

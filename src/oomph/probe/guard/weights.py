@@ -72,5 +72,5 @@ def _save_file(original: Function, tensors: Any, filename: Any, metadata: Any = 
         for name, tensor in tensors.items():
             if _has_data(tensor) and tensor.numel():
                 file.seek(base + header[name]["data_offsets"][0])
-                file.write(tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy())
+                file.write(tensor.detach().contiguous().reshape(-1).view(torch.uint8).cpu().numpy())
         file.truncate(base + end)

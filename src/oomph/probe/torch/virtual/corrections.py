@@ -1,12 +1,12 @@
 """Where PyTorch's shape functions are missing, or differ from what the real kernels allocate."""
 
-from typing import Any, Callable, Dict, List, Optional, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
 from .compat import aten, torch
+from .selections import Selections, is_mask
 from .shapes import meta
 
 Function = Callable[..., Any]
-Count = Callable[[Any], Optional[int]]  # of a mask's true elements, if they are known
 
 
 def _keeps_its_elementwise_result(operation: Any, *args: Any, **kwargs: Any) -> Any:
@@ -99,39 +99,44 @@ def corrected(name: str, operation: Any) -> Function:
     return lambda *args, **kwargs: correction(operation, *args, **kwargs)
 
 
-def _is_mask(index: Any) -> bool:
-    return index is not None and index.dtype in (torch.bool, torch.uint8)
+class Selection(NamedTuple):
+    shapes: Function
+    bound: Optional[int]  # how many are selected, if that is only the most that it could be
 
 
-def selection(name: str, args: Any, kwargs: Dict[str, Any], count: Count) -> Optional[Tuple[Function, bool]]:
-    """For a result whose size depends on values: its shape function, and whether the size is only the largest
-    that it could be. None if this call has no such result."""
+def selection(name: str, args: Any, kwargs: Dict[str, Any], known: Selections) -> Optional[Selection]:
+    """For a result whose size depends on values. None if this call has no such result, or no shape function."""
     source = args[0]
+
+    def count(*masks: Any) -> Tuple[int, bool]:
+        """With whether it is exact."""
+        exact = [found for found in map(known.count, masks) if found is not None]
+        if not exact:
+            known.want(*masks)
+        return min(exact or map(known.most_set, masks)), bool(exact)
+
     if name == "index":
-        masks = [index for index in args[1] if _is_mask(index)]
+        masks = [index for index in args[1] if is_mask(index)]
         if not masks:
             return None
-        counts = [count(mask) for mask in masks]
-        known = [found for found in counts if found is not None]
-        size = min(known or [mask.numel() for mask in masks])
+        size, is_exact = count(*masks)
 
         def index(source: Any, indices: List[Any]) -> Any:
-            spread = [[meta((size,), torch.long)] * i.dim() if _is_mask(i) else [i] for i in indices]
+            spread = [[meta((size,), torch.long)] * i.dim() if is_mask(i) else [i] for i in indices]
             return aten.index.Tensor(source, [part for parts in spread for part in parts])
 
-        return index, not known
-    if name == "torchvision::nms":
-        return lambda boxes, *args: meta(boxes.shape[:1], torch.long), True
+        return Selection(index, None if is_exact else size)
     if name == "nonzero" and not kwargs:
-        found = count(source)
-        size = source.numel() if found is None else found
-        return lambda source: meta((source.dim(), size), torch.long).t(), found is None
+        size, is_exact = count(source)
+        return Selection(lambda source: meta((source.dim(), size), torch.long).t(), None if is_exact else size)
     if name == "masked_select" and not kwargs:
-        whole, found = torch.broadcast_shapes(source.shape, args[1].shape).numel(), count(args[1])
-        size = whole if found is None else found * whole // max(args[1].numel(), 1)
-        return lambda source, mask: meta((size,), source.dtype), found is None
+        size, is_exact = count(torch.broadcast_tensors(source, args[1])[1])
+        return Selection(lambda source, mask: meta((size,), source.dtype), None if is_exact else size)
+    known.want(source)
+    if name == "torchvision::nms":
+        return Selection(lambda boxes, *args: meta(boxes.shape[:1], torch.long), len(source))
     if name in ("_unique2", "unique_consecutive") and (len(args) < 4 or name == "_unique2" or args[3] is None):
         flat = (source.numel(),)
         parts = ((flat, source.dtype), (source.shape, torch.long), (flat, torch.long))
-        return lambda *args, **kwargs: tuple(meta(*part) for part in parts), True
+        return Selection(lambda *args, **kwargs: tuple(meta(*part) for part in parts), source.numel())
     return None

@@ -4,9 +4,10 @@ import os
 from collections import defaultdict
 from contextlib import ContextDecorator
 from types import ModuleType, SimpleNamespace
-from typing import Any, Dict
+from typing import Any, Callable, Dict
 
 from ...core import sites
+from ...dry.ledger import HOST
 from ...dry.session import DryRun
 from . import compat
 from .compat import torch
@@ -57,7 +58,7 @@ class Event(_Idle):
 
 
 def attach(run: DryRun, memory: Memory) -> None:
-    answers = {**dict.fromkeys(_DO_NOTHING, _nothing), **_devices(run, memory), **_memory(run)}
+    answers = {**dict.fromkeys(_DO_NOTHING, _nothing), **_devices(run, memory), **_memory(run, memory)}
     for home in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.accelerator, torch.accelerator.memory):
         for name, answer in answers.items():
             if hasattr(home, name):
@@ -143,31 +144,37 @@ def _devices(run: DryRun, memory: Memory) -> Dict[str, Any]:
     }
 
 
-def _memory(run: DryRun) -> Dict[str, Any]:
-    ledger, total = run.ledger, run.settings["memory"]
+def _memory(run: DryRun, memory: Memory) -> Dict[str, Any]:
+    """The cache is not followed here, so what is reserved is given as what is allocated."""
+    card = memory.card
 
-    def most(device: Any = None) -> int:
-        return max(ledger.most, ledger.live)
+    def of_device(answer: Callable[[int], Any]) -> Any:
+        def ask(device: Any = None) -> Any:
+            index = None if device is None else memory.device_named(device)
+            return answer(memory.thread.current if index is None or index == HOST else index)
 
-    def stats(device: Any = None) -> Dict[str, int]:
+        return ask
+
+    def stats(device: int) -> Dict[str, int]:
         kinds = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes")
-        figures = {
-            f"{kind}.all.{when}": size for kind in kinds for when, size in (("current", ledger.live), ("peak", most()))
-        }
-        return defaultdict(int, figures)
+        sizes = {"current": card.allocated(device), "peak": card.peak(device)}
+        return defaultdict(int, {f"{kind}.all.{when}": size for kind in kinds for when, size in sizes.items()})
 
     def cap(fraction: float, device: Any = None) -> None:
-        run.facts.update(fraction=float(fraction), fraction_site=sites.site(sites.caller()))
+        card.fraction = float(fraction)
+        run.facts.update(fraction=card.fraction, fraction_site=sites.site(sites.caller()))
 
+    resets = ("reset_peak_memory_stats", "reset_max_memory_allocated", "reset_max_memory_cached")
     return {
-        "empty_cache": ledger.empty_cache,
-        "memory_stats": stats,
+        "empty_cache": run.ledger.empty_cache,
+        "memory_stats": of_device(stats),
         "memory_summary": lambda *args, **kwargs: "",
         "set_per_process_memory_fraction": cap,
-        **dict.fromkeys(("mem_get_info", "get_memory_info"), lambda device=None: (max(total - ledger.live, 0), total)),
-        **dict.fromkeys(("memory_allocated", "memory_reserved", "memory_cached"), lambda device=None: ledger.live),
-        **dict.fromkeys(("max_memory_allocated", "max_memory_reserved", "max_memory_cached"), most),
-        **dict.fromkeys(("reset_peak_memory_stats", "reset_max_memory_allocated", "reset_max_memory_cached"), _nothing),
+        "get_per_process_memory_fraction": lambda device=None: card.fraction,
+        **dict.fromkeys(("mem_get_info", "get_memory_info"), of_device(lambda device: (card.free(device), card.total))),
+        **dict.fromkeys(("memory_allocated", "memory_reserved", "memory_cached"), of_device(card.allocated)),
+        **dict.fromkeys(("max_memory_allocated", "max_memory_reserved", "max_memory_cached"), of_device(card.peak)),
+        **dict.fromkeys(resets, of_device(card.reset_peak)),
     }
 
 

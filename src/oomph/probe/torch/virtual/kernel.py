@@ -1,14 +1,16 @@
 """Stands in for every operation: computes the small ones, and for the rest only allocates the results."""
 
 import re
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
 from ...dry.ledger import HOST, INPUTS, Block
 from ...dry.session import DryRun
-from . import compat, corrections
+from . import compat, corrections, temporaries
 from .compat import Tensor, torch
 from .libraries import Libraries
 from .memory import Memory
+from .placement import Placement
+from .selections import Selections
 from .shapes import Fresh, Given, Layout, Shapes, mapped, signature
 from .training import Training, Where
 from .values import TINY, VERDICTS, Values
@@ -35,13 +37,15 @@ class _Operation:
         self.ignores_values = bool(_IGNORES_VALUES.search(name))
         self.ignores_numbers = torch.Tag.pointwise in operation.tags or name.startswith(("_foreach", "_fused"))
         self.selects = torch.Tag.dynamic_output_shape in operation.tags or name == "torchvision::nms"
-        self.takes_device = any(argument.name == "device" for argument in operation._schema.arguments)
+        self.arguments = [argument.name for argument in operation._schema.arguments]
+        self.takes_device = "device" in self.arguments
 
 
 class Kernel:
     def __init__(self, run: DryRun, memory: Memory, training: Training) -> None:
         self._run, self._ledger, self._memory, self._training = run, run.ledger, memory, training
-        self._values, self._shapes, self._libraries = Values(run, memory), Shapes(), Libraries(run)
+        self._values, self._shapes, self._libraries = Values(run, memory), Shapes(), Libraries(run, memory)
+        self._placement, self._selections = Placement(memory), Selections(run, memory)
         self._operations: Dict[Any, _Operation] = {}
         self._layouts: Dict[int, str] = {}
         self._call: Any = None
@@ -77,8 +81,12 @@ class Kernel:
         where = self._training.where()
         device = self._place(operation, device, blocks, where)
         name = operation.name
+        # Backward mixes no devices that the forward pass did not, and autograd's own moves are not seen.
+        if not where.is_backward and len({HOST if block is None else block.device for block in blocks}) > 1:
+            self._placement.check(name, args, tensors, self._written(operation, args, kwargs))
         has_data = is_known = True
-        for tensor, block in zip(() if operation.ignores_values else tensors, blocks):
+        read = [] if operation.ignores_values else tensors
+        for tensor, block in zip(read, blocks):
             # Whatever comes from a weight would change with training.
             is_known = is_known and not tensor.requires_grad and (block is None or block.is_known)
             has_data = has_data and (block is None or block.has_data)
@@ -91,7 +99,7 @@ class Kernel:
         if name == "_pack_padded_sequence":
             return self._pack(device, where, *args)
 
-        layout = self._layout(operation, key, args, kwargs, is_known)
+        layout, is_bound = self._layout(operation, key, args, kwargs, is_known)
         if layout is None or layout.is_view:
             self._check_trial(operation, layout, tensors, has_data, is_known)
             return self._adopt(operation, operation.run(*args, **kwargs), tensors, device, is_known, where)
@@ -100,33 +108,65 @@ class Kernel:
         written = self._written(operation, args, kwargs)
         if name in ("resize_", "resize_as_"):
             return args[0]
-        is_tiny = all(fresh.size <= TINY for fresh in layout.fresh) and all(t.numel() <= TINY for t in written)
-        is_quick = not operation.is_costly or sum(tensor.numel() for tensor in tensors) <= _LARGEST_COSTLY
-        if operation.is_noise and not is_tiny and where.role == INPUTS and layout.fresh[0].size > _LARGEST_NOISE:
-            is_quick = False  # a data set that is generated, sample by sample
-        result = None
-        is_computed = (
-            has_data and is_quick and (is_tiny or (is_known and self._values.can_afford(layout.fresh, device)))
+        selections = self._selections
+        is_bounded = is_bound or selections.is_bounded(tensors, blocks, layout.fresh)
+        is_computed = has_data and self._is_worth_computing(
+            operation, layout, tensors, written, device, is_known, where
         )
-        if is_computed and (is_known or not (operation.selects or name in VERDICTS)):
+        if not (is_computed and is_known):  # before an operation in place changes its arguments
+            wants = selections.wants_after(name, where, read, blocks, layout.fresh, operation.is_costly)
+            most_set = None if where.is_backward else selections.most_set_by(name, args, tensors, blocks)
+        else:
+            wants = most_set = None
+        result = None
+        if is_computed:
             try:
                 result = self._adopt(operation, operation.run(*args, **kwargs), tensors, device, is_known, where)
+            except torch.OutOfMemoryError:
+                raise
             except (RuntimeError, IndexError) as error:
                 # With true values it is the job's own error, unless only the CPU lacks the kernel.
                 if is_known and not isinstance(error, NotImplementedError) and "not implemented" not in str(error):
                     raise
                 is_computed = False
-        else:
-            is_computed = False
         if not is_computed:
             result = mapped(layout.result, lambda part: self._make(name, part, tensors, device, where), (Fresh, Given))
         if not (is_computed and is_known):
+            if written or wants is not None or most_set is not None:
+                selections.describe(written or result, wants, most_set)
             self._spoil(name, written, is_computed)
+        if is_bounded and layout.fresh:
+            selections.mark_bounded(result)
         if device != HOST:
+            first = self._ledger.next_key
             self._libraries.after(name, device, tensors, layout, where)
+            if is_bounded:
+                selections.mark_temporaries(range(first, self._ledger.next_key))
         if name in ("cat", "stack") and not written:
             self._carry_projections(result, blocks)
         return result
+
+    def _is_worth_computing(
+        self,
+        operation: _Operation,
+        layout: Layout,
+        tensors: Any,
+        written: Any,
+        device: int,
+        is_known: bool,
+        where: Where,
+    ) -> bool:
+        if not is_known and (operation.selects or operation.name in VERDICTS):
+            return False
+        if is_known and self._selections.is_asked_for(operation.name, where, layout.fresh):
+            return True
+        if operation.is_costly and sum(tensor.numel() for tensor in tensors) > _LARGEST_COSTLY:
+            return False
+        if all(fresh.size <= TINY for fresh in layout.fresh) and all(tensor.numel() <= TINY for tensor in written):
+            return True
+        if operation.is_noise and where.role == INPUTS and layout.fresh[0].size > _LARGEST_NOISE:
+            return False  # a data set that is generated, sample by sample
+        return is_known and self._values.can_afford(layout.fresh, device)
 
     def _place(self, operation: _Operation, asked: int, blocks: List[Optional[Block]], where: Where) -> int:
         """To C++ everything is on the CPU. So what an operation makes for its own use starts on the host, and is
@@ -140,7 +180,7 @@ class Kernel:
             for block in blocks:
                 if block is not None and block.device == HOST and block in self._unplaced:
                     block.device = found
-                    self._ledger.add(block, where.role)
+                    self._memory.count(block, where.role)
         target = self._memory.thread.target
         if asked == HOST and target is not None:
             return target
@@ -150,22 +190,28 @@ class Kernel:
         self._training.remember(where, device)
         return device
 
-    def _layout(self, operation: _Operation, key: Any, args: Any, kwargs: Any, is_known: bool) -> Optional[Layout]:
-        """None where there is no shape function, or it refuses these arguments."""
+    def _layout(
+        self, operation: _Operation, key: Any, args: Any, kwargs: Any, is_known: bool
+    ) -> Tuple[Optional[Layout], bool]:
+        """None where there is no shape function, or it refuses these arguments. With whether its size is a bound."""
         layout = self._shapes.cached(key)
         if layout is not None:
-            return layout
-        function = operation.shapes
-        found = corrections.selection(operation.name, args, kwargs, self._values.count) if operation.selects else None
+            return layout, False
+        function, is_bound = operation.shapes, False
+        found = corrections.selection(operation.name, args, kwargs, self._selections) if operation.selects else None
         if found:
-            function, key = found[0], None
-            if found[1] and not is_known:
+            function, key = found.shapes, None
+            if found.bound is not None and not is_known:
+                is_bound = True
                 self._run.note("shape", operation.name)
+                self._selections.note_bound(found.bound)
         try:
-            return self._shapes.work_out(key, function, args, kwargs)
+            layout = self._shapes.work_out(key, function, args, kwargs)
         except Exception as error:
             self._refusal = error.with_traceback(None)
-            return None
+            return None, False
+        layout.temporaries = temporaries.of(operation.name, operation.arguments, args, kwargs)
+        return layout, is_bound
 
     def _check_trial(self, operation: _Operation, layout: Any, tensors: Any, has_data: bool, is_known: bool) -> None:
         """The real kernel is about to run, on zeros if need be. It gives the shapes, or the job's true error."""
@@ -229,6 +275,8 @@ class Kernel:
     def _read(self, operation: _Operation, args: Any, has_data: bool, is_known: bool, blocks: List[Any]) -> Any:
         dtype = args[0].dtype if operation.name == "_local_scalar_dense" else torch.bool
         if not is_known:
+            if dtype is not torch.bool and not dtype.is_floating_point:
+                self._selections.want(args[0])
             self._values.note_read(next((block for block in blocks if block and not block.is_known), None), dtype)
         value = operation.run(*args) if has_data else self._values.invent(operation.name, dtype)
         if not is_known and dtype.is_floating_point:

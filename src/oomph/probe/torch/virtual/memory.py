@@ -7,12 +7,14 @@ nothing touches, so it costs no RAM, and code that does read it finds zeros. Its
 import ctypes
 import threading
 from contextlib import contextmanager
-from typing import Any, Dict, Iterator, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
+from ...core import sites
 from ...core.arena import Arena
-from ...dry.ledger import HOST, OTHER, Block, Origin
+from ...dry.ledger import HOST, OTHER, PARAMETERS, Block, Origin
 from ...dry.session import DryRun
 from . import compat
+from .card import Card
 from .compat import Tensor, torch
 
 
@@ -41,7 +43,8 @@ class Memory:
         self.ledger = run.ledger
         self.blocks: Dict[int, Block] = {}
         self.real_bytes = 0
-        self.thread = _Thread()
+        self.thread, self.card = _Thread(), Card(run)
+        self.knows_the_host = True  # a tensor that is not known to be on a GPU is sure to be on the host
         self._arena = Arena()
         self._window: Any = ctypes.c_char * (1 << 60)
 
@@ -76,6 +79,11 @@ class Memory:
         finally:
             self.thread.target = before
 
+    def count(self, block: Block, role: int) -> None:
+        if block.device != HOST:
+            self.card.admit(block)
+        self.ledger.add(block, role)
+
     def _over(self, address: int, dtype: Any, block: Block, real: int, keep: Any) -> Any:
         """A flat tensor over this address, whose storage has no Python object."""
         window = self._window.from_address(address)
@@ -87,19 +95,33 @@ class Memory:
         """Call these beneath the kernel."""
         if not block.size:
             return self.adopt(torch.empty_strided(shape, stride, dtype=dtype), block, role)
-        self.ledger.add(block, role)
+        self.count(block, role)
         return self._over(self._arena.take(block.size), dtype, block, 0, None).as_strided_(shape, stride)
 
     def adopt(self, tensor: Any, block: Block, role: int, is_gradient: bool = False) -> Any:
         """Takes charge of a real tensor. See `compat.storage_id` for why a gradient is treated apart."""
         storage = tensor.untyped_storage()
         block.has_data = True
-        self.ledger.add(block, role)
+        self.count(block, role)
         if is_gradient and block.size:
             flat = self._over(storage.data_ptr(), tensor.dtype, block, block.size, storage)
             return flat.as_strided_(tensor.shape, tensor.stride(), tensor.storage_offset())
         storage.oomph_lease = _Lease(self, compat.storage_id(tensor), block, block.size)
         return tensor
+
+    def adopt_weights(self, weights: Iterable[Any]) -> None:
+        """Those that a library left in a mapped file, or in NumPy's memory, which no operation was seen to make."""
+        foreign: Dict[int, List[Any]] = {}
+        for weight in weights:
+            if type(weight) in (Tensor, torch.nn.Parameter) and not weight.is_meta and self.block_of(weight) is None:
+                foreign.setdefault(compat.storage_id(weight), []).append(weight)
+        foreign.pop(0, None)
+        for identity, shared in foreign.items():
+            size = sum(weight.numel() * weight.element_size() for weight in shared)
+            origin = (sites.caller(), "", "load", (), str(shared[0].dtype)[6:])
+            block = Block(size, HOST, origin, has_data=True)
+            self.count(block, PARAMETERS)
+            shared[0].untyped_storage().oomph_lease = _Lease(self, identity, block, 0)
 
     def storage(self, size: int, device: int, origin: Origin, source: Any = None, is_known: bool = True) -> Any:
         """A bare storage: a copy of `source`, or hollow."""

@@ -21,7 +21,7 @@ def attach(memory: Memory) -> None:
     _answers(memory)
     _moves(memory)
     _constructors(memory)
-    _legacy_types()
+    _legacy_types(memory)
 
 
 def _answers(memory: Memory) -> None:
@@ -38,6 +38,18 @@ def _answers(memory: Memory) -> None:
     Tensor.pin_memory = lambda tensor, *args, **kwargs: tensor
     Tensor.is_pinned = lambda tensor, *args, **kwargs: False
     Tensor.record_stream = lambda tensor, stream: None
+
+    as_array = Tensor.numpy
+
+    def numpy(tensor: Any, *, force: bool = False) -> Any:
+        if not force and tensor.is_cuda:
+            raise TypeError(
+                f"can't convert {tensor.device} device type tensor to numpy. "
+                "Use Tensor.cpu() to copy the tensor to host memory first."
+            )
+        return as_array(tensor, force=force)
+
+    Tensor.numpy = numpy
 
     def on_the_cpu(make: Any) -> Any:
         def make_wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -64,10 +76,18 @@ def _moves(memory: Memory) -> None:
         target = None if device is None else memory.device_named(device)
         if target is None or tensor.is_meta:
             return TensorBase.to(tensor, *args, copy=copy, **kwargs)
-        copy = copy or target != memory.device_of(tensor)
+        source, form = memory.device_of(tensor), form or torch.preserve_format
         with memory.targeting(target):
-            form = form or torch.preserve_format
-            return TensorBase.to(tensor, dtype=dtype or tensor.dtype, copy=copy, memory_format=form)
+            moved = TensorBase.to(
+                tensor, dtype=dtype or tensor.dtype, copy=copy or target != source, memory_format=form
+            )
+        if target != source and moved.grad_fn is not None:
+            moved.grad_fn.register_hook(functools.partial(move_back, tensor.device))
+        return moved
+
+    def move_back(device: Any, gradients: Any, given: Any) -> Any:
+        """To autograd both were on the CPU."""
+        return tuple(None if gradient is None else to(gradient, device) for gradient in gradients)
 
     def cuda(tensor: Any, device: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
         return to(tensor, "cuda" if device is None else device, **kwargs)
@@ -149,7 +169,7 @@ class _LegacyType(type):
         return isinstance(value, Tensor) and value.is_cuda and value.dtype == cls.dtype
 
 
-def _legacy_types() -> None:
+def _legacy_types(memory: Memory) -> None:
     for name, dtype in _LEGACY_TYPES.items():
         facts = {"dtype": getattr(torch, dtype), "is_cuda": True, "__module__": "torch.cuda"}
         setattr(torch.cuda, f"{name}Tensor", _LegacyType(f"{name}Tensor", (), facts))
@@ -157,6 +177,8 @@ def _legacy_types() -> None:
 
     def set_default_tensor_type(kind: Any) -> None:
         kind = getattr(torch.cuda, kind.rpartition(".")[2]) if isinstance(kind, str) and ".cuda." in kind else kind
+        if isinstance(kind, _LegacyType):  # torch.Tensor() would then be on the GPU too, which is not followed
+            memory.knows_the_host = False
         torch.set_default_device("cuda" if isinstance(kind, _LegacyType) else None)
         torch.set_default_dtype(kind.dtype) if isinstance(kind, _LegacyType) else set_default(kind)
 

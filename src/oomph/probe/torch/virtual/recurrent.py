@@ -4,13 +4,15 @@ Only cuDNN knows the reserve's size. It is taken to hold the gates and states of
 """
 
 import functools
-from typing import Any
+from typing import Any, List
 
 from ...dry.ledger import HOST
 from ...dry.session import DryRun
 from . import compat
 from .compat import torch
 from .memory import Memory
+from .placement import Placement
+from .shapes import mapped
 
 # Values kept for each hidden unit and step: the gates, then the states.
 _KEPT = {"lstm": 4 + 2, "gru": 4 + 1, "rnn_tanh": 1 + 1, "rnn_relu": 1 + 1}
@@ -19,6 +21,7 @@ _KEPT = {"lstm": 4 + 2, "gru": 4 + 1, "rnn_tanh": 1 + 1, "rnn_relu": 1 + 1}
 def attach(run: DryRun, memory: Memory) -> None:
     def layer(kind: str, operation: Any, *args: Any) -> Any:
         with compat.without_overrides():
+            _check_devices(memory, args)
             if memory.device_of(args[0]) == HOST or not torch.backends.cudnn.enabled:
                 return compat.decompose(operation, *args)
             run.note("estimate", "cuDNN's reserve space for a recurrent layer")
@@ -37,6 +40,13 @@ def attach(run: DryRun, memory: Memory) -> None:
             name = f"{kind}.{overload}"
             compat.replace_composite(name, functools.partial(layer, kind, compat.operator(name)))
     torch.nn.RNNBase.flatten_parameters = lambda module: None
+
+
+def _check_devices(memory: Memory, args: Any) -> None:
+    """A packed sequence's sizes, which are whole numbers, stay on the host."""
+    tensors: List[Any] = []
+    mapped(args, tensors.append)
+    Placement(memory).check_together([tensor for tensor in tensors if tensor.is_floating_point()])
 
 
 class _Recurrent(torch.autograd.Function):  # type: ignore[misc]

@@ -48,6 +48,7 @@ class Training:
         self._pass: Optional[Dict[str, Any]] = None  # the latest one that kept a graph
         self._stepping = 0
         self.is_keras: Callable[[Any], bool] = lambda model: False
+        memory.card.on_refusal = self._give_up_step
         compat.around_module_calls(self._calling)
         compat.after_module_moves(self._label_weights)
         compat.around_backward(self._going_backward)
@@ -145,6 +146,8 @@ class Training:
         self._models[id(model)] = weakref.ref(model)
         label, block_of, top = self._ledger.label, self._memory.block_of, type(model).__name__
         outer = self._names.get(id(model), "")
+        if self._ledger.counts_host:
+            self._memory.adopt_weights((*model.parameters(), *model.buffers()))
         for name, module in model.named_modules(prefix=outer if outer.count(".") else top):
             if self.is_keras(model):  # Keras has labelled its weights, and names its layers itself
                 self._names[id(module)] = getattr(module, "path", None) or top
@@ -189,6 +192,9 @@ class Training:
     def begin_step(self, *args: Any) -> None:
         self._stepping += 1
         self._enter("optimizer")
+
+    def _give_up_step(self) -> None:
+        self._stepping, self._mode = 0, None
 
     def _after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self.end_step(

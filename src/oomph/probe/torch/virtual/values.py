@@ -48,10 +48,6 @@ class Values:
             return self._ledger.made_up_loss
         return 0 if name in _INDICES else 1
 
-    def count(self, mask: Any) -> Optional[int]:
-        block = self._memory.block_of(mask)
-        return int(torch.count_nonzero(mask)) if block is None or block.is_known else None
-
     def note_read(self, block: Optional[Block], dtype: Any) -> None:
         """The job has turned a tensor into Python values. Outside a model, numbers are taken to be for the log."""
         if block is None or block.is_known:

@@ -1,0 +1,170 @@
+"""What a GPU's kernels allocate while they run, beside their results. No shape function shows it.
+
+Each function takes an operation's arguments by name, and gives the sizes that are held at once. The files that they
+follow are under aten/src/ATen/native in PyTorch's source.
+"""
+
+from typing import Any, Callable, Dict, List
+
+from .compat import Tensor, torch
+
+Arguments = Dict[str, Any]
+
+_INDEX, _FLOAT = 8, 4  # bytes
+_HALVES = (torch.float16, torch.bfloat16)
+_MOST_UNSORTED_INDICES, _ROWS_IN_A_PART = 3072, 10
+_LONGEST_SORTED_IN_PLACE, _SORTED_ONE_BY_ONE, _FEW_ROWS = 4096, 1_000_000, 128
+
+
+def _size(tensor: Any) -> int:
+    return int(tensor.numel() * tensor.element_size())
+
+
+def _round_up(count: int, grain: int) -> int:
+    return -(-count // grain) * grain
+
+
+def _copies(*tensors: Any, form: Any = torch.contiguous_format) -> List[int]:
+    """The kernel calls `contiguous()` on each of these."""
+    return [_size(tensor) for tensor in tensors if not tensor.is_contiguous(memory_format=form)]
+
+
+def _contiguous(*names: str) -> Callable[[Arguments], List[int]]:
+    return lambda given: _copies(*(given[name] for name in names))
+
+
+def _softmax_backward(given: Arguments) -> List[int]:
+    """cuda/SoftMax.cu first makes gradient times output, in the gradient's own layout."""
+    gradient = given["grad_output"]
+    is_permuted = not gradient.is_contiguous() and 0 not in gradient.stride() and _is_reordered(gradient)
+    return [_size(gradient)] * (2 if is_permuted else 1)
+
+
+def _is_reordered(tensor: Any) -> bool:
+    strides = [stride for stride, length in zip(tensor.stride(), tensor.shape) if length > 1]
+    return strides != sorted(strides, reverse=True)
+
+
+def _safe_softmax(given: Arguments) -> List[int]:
+    """transformers/attention.cpp marks the scores that are minus infinity."""
+    return [given["self"].numel()]
+
+
+def _flash_attention_backward(given: Arguments) -> List[int]:
+    """flash_api.cpp sums the queries' gradient in float32, and gives each query head a gradient of keys and values."""
+    query, key = given["query"], given["key"]
+    batch, heads, length, width = query.shape
+    rows = batch * heads * _round_up(length, 128)
+    sizes = [*_copies(given["grad_out"].transpose(1, 2)), rows * _FLOAT, rows * _round_up(width, 32) * _FLOAT]
+    if key.shape[1] != heads:
+        sizes += [_size(key) * heads // key.shape[1]] * 2
+    return sizes
+
+
+def _efficient_attention_backward(given: Arguments) -> List[int]:
+    """transformers/cuda/attention_backward.cu sums the queries' gradient in float32, in tiles."""
+    batch, heads, length, width = given["query"].shape
+    workspace = batch * heads * _round_up(length, 64) * _round_up(width, 64) * _FLOAT
+    return [*_copies(given["grad_out_"].transpose(1, 2)), batch * heads * length * _FLOAT, workspace]
+
+
+def _convolution(given: Arguments) -> List[int]:
+    """Convolution.cpp gives cuDNN all its operands in one layout."""
+    image, weight = given["input"], given["weight"]
+    form = {4: torch.channels_last, 5: torch.channels_last_3d}.get(image.dim())
+    if form is None or not any(not t.is_contiguous() and t.is_contiguous(memory_format=form) for t in (image, weight)):
+        form = torch.contiguous_format
+    return _copies(*(given[name] for name in ("grad_output", "input", "weight") if name in given), form=form)
+
+
+def _matrix_product(given: Arguments) -> List[int]:
+    """cuda/Blas.cpp copies a matrix that cuBLAS cannot read by rows or by columns, as when it is an expanded one."""
+
+    def is_readable(matrix: Any) -> bool:
+        (rows, columns), (down, across) = matrix.shape[-2:], matrix.stride()[-2:]
+        return bool(1 in (rows, columns) or (across == 1 and down >= columns) or (down == 1 and across >= rows))
+
+    matrices = [value for value in given.values() if isinstance(value, Tensor)][-2:]
+    return [_size(matrix) for matrix in matrices if not is_readable(matrix)]
+
+
+def _embedding_backward(given: Arguments) -> List[int]:
+    """cuda/EmbeddingBackwardKernel.cu sorts many indices, and sums the rows of each in parts, in float32."""
+    gradient, count = given["grad_output"], given["indices"].numel()
+    if count <= _MOST_UNSORTED_INDICES and not given["scale_grad_by_freq"]:
+        return _copies(gradient)
+    parts = count // _ROWS_IN_A_PART + min(count, given["num_weights"])
+    sums = parts * gradient.shape[-1] * max(gradient.element_size(), _FLOAT)
+    return [*_copies(gradient), count * _INDEX, count * _INDEX, sums]
+
+
+def _sort(given: Arguments) -> List[int]:
+    """cuda/Sort.cu: a long row is numbered, and CUB's radix sort keeps a second copy of its keys and numbers."""
+    source = given["self"]
+    length = source.shape[given.get("dim", -1)] if source.dim() else 1
+    if length <= _LONGEST_SORTED_IN_PLACE:
+        return []
+    rows, key = source.numel() // length, source.element_size()
+    if rows == 1 or length >= _SORTED_ONE_BY_ONE:
+        return [length * _INDEX, length * (key + _INDEX)]
+    each = [_INDEX, _INDEX, key, key + _INDEX] if rows < _FEW_ROWS else [_INDEX, key + _INDEX]
+    return [source.numel() * size for size in each]
+
+
+def _widened(given: Arguments) -> List[int]:
+    """ReduceOps.cpp first converts the input to the result's type: a mask that is summed takes eight times its size."""
+    source = given["self"]
+    is_whole = not (source.is_floating_point() or source.is_complex())
+    dtype = given.get("dtype") or (torch.int64 if is_whole else source.dtype)
+    return [] if dtype == source.dtype else [source.numel() * dtype.itemsize]
+
+
+def _reduction(given: Arguments) -> List[int]:
+    is_converted_on_the_fly = given["self"].dtype in _HALVES and given.get("dtype") == torch.float32
+    return [] if is_converted_on_the_fly else _widened(given)
+
+
+def _one_like_the_input(given: Arguments) -> List[int]:
+    return [_size(given["self"])]
+
+
+def _loss_with_logits(given: Arguments) -> List[int]:
+    """Loss.cpp holds the log of the sigmoid, and the loss of each element, which is the result if it is not reduced."""
+    return [_size(given["self"])] * (2 if given.get("reduction", 1) else 1)
+
+
+def _distances_backward(given: Arguments) -> List[int]:
+    """cuda/DistanceKernel.cu writes every pair's gradient out in full, and then sums them."""
+    return [_size(given["cdist"]) * given["x1"].shape[-1]]
+
+
+_TEMPORARIES: Dict[str, Callable[[Arguments], List[int]]] = {
+    "_softmax": _contiguous("self"),
+    "_log_softmax": _contiguous("self"),
+    "_softmax_backward_data": _softmax_backward,
+    "_log_softmax_backward_data": _contiguous("grad_output"),
+    "_safe_softmax": _safe_softmax,
+    "_scaled_dot_product_flash_attention_backward": _flash_attention_backward,
+    "_scaled_dot_product_efficient_attention_backward": _efficient_attention_backward,
+    "native_layer_norm": _contiguous("input"),
+    "native_layer_norm_backward": _contiguous("grad_out", "input"),
+    "embedding_dense_backward": _embedding_backward,
+    "binary_cross_entropy_with_logits": _loss_with_logits,
+    "_cdist_backward": _distances_backward,
+    "sort": _sort,
+    **dict.fromkeys(("convolution", "convolution_backward"), _convolution),
+    **dict.fromkeys(("mm", "addmm", "bmm", "baddbmm"), _matrix_product),
+    **dict.fromkeys(("sum", "mean", "prod"), _reduction),
+    **dict.fromkeys(("cumsum", "cumprod"), _widened),
+    **dict.fromkeys(("logsumexp", "multinomial", "huber_loss"), _one_like_the_input),
+}
+
+
+def of(name: str, names: List[str], args: Any, kwargs: Arguments) -> List[int]:
+    """`names` are those of the operation's arguments, in order."""
+    find = _TEMPORARIES.get(name)
+    if find is None:
+        return []
+    given = dict(zip(names, args), **kwargs)
+    given.pop("out", None)
+    return find(given)
