@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from oomph.analysis.plan import report_on
+from oomph.verbs.plan import Options, cards_named, run_for
 from tests.support import oomph
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -27,6 +29,22 @@ def plan(tmp_path):
         return planned(*(options or ("--gpu", "t4")), "--", sys.executable, "train.py", cwd=tmp_path, env=env)
 
     return run
+
+
+@pytest.fixture
+def dry_run(tmp_path, monkeypatch):
+    """Runs a script for a T4, and gives what the host reads."""
+
+    def run(source, prelude=PRELUDE):
+        (tmp_path / "train.py").write_text(prelude + textwrap.dedent(source).lstrip("\n"))
+        monkeypatch.chdir(tmp_path)
+        return run_for((sys.executable, "train.py"), cards_named("t4", None, False), Options(), lambda text: None)
+
+    return run
+
+
+def judged(run, memory):
+    return report_on(run, cards_named(None, memory, False), False)
 
 
 def phases(report):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.plan.conftest import SCRIPTS, planned
+from tests.plan.conftest import SCRIPTS, judged, planned
 from tests.support import MIB
 
 
@@ -56,27 +56,19 @@ def test_devices_mix_and_kernels_allocate_as_on_a_real_gpu():
     assert report["plan"]["error"] is None
 
 
-def test_a_cap_is_in_the_headline(plan):
-    report = plan(
+def test_the_headline_is_what_is_needed_or_the_cap_and_not_what_a_cache_would_take(dry_run):
+    run = dry_run(
         """
-        torch.cuda.set_per_process_memory_fraction(0.25)
-        torch.ones(1 << 30, device="cuda")
-        """,
-        *("--memory", "12GiB"),
-    )
-    assert (report["verdict"], report["findings"][0]["slug"]) == ("does-not-fit", "memory-cap")
-    assert "its own cap of 3 GiB" in report["summary"] and "train.py:3" in report["summary"]
-
-
-@pytest.mark.parametrize(("memory", "verdict"), [("1GiB", "does-not-fit"), ("80GiB", "fits")])
-def test_the_headline_is_what_is_needed_and_not_what_a_cache_would_take(plan, memory, verdict):
-    source = """
+        torch.cuda.set_per_process_memory_fraction(0.5)
         for size in range(500, 1000, 4):
             kept = torch.empty(size << 20, dtype=torch.uint8, device="cuda")
         """
-    report = plan(source, "--memory", memory)
-    assert report["verdict"] == verdict
-    assert report["peak"]["total_bytes"] < report["peak"]["tensor_bytes"] + 512 * MIB
+    )
+    tight, ample = judged(run, "3GiB"), judged(run, "160GiB")
+    assert (tight.verdict, tight.findings[0].slug, ample.verdict) == ("does-not-fit", "memory-cap", "fits")
+    assert "its own cap of 1.50 GiB" in tight.summary and "train.py:3" in tight.summary
+    for report in (tight, ample):
+        assert report.peak.total_bytes < report.peak.tensor_bytes + 512 * MIB
 
 
 def test_weights_in_a_mapped_file_count_on_the_cpu(plan, tmp_path):

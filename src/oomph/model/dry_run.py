@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from oomph.model.failure import Phase
+from oomph.model.operations import Operations
 from oomph.model.site import Site
 
 # branch, number, shape: made-up values steered one. aside: a branch that cannot allocate. estimate: a size by formula.
@@ -144,6 +145,7 @@ class Record(Struct, frozen=True):
     bounded: list[int] = []  # the blocks whose sizes are only the largest that they could be
     wanted: list[str] = []  # operations on the data alone that were not computed, and turned out to decide a size
     catching: Catching | None = None
+    operations: Operations = Operations()
     error: Error | None = None
     stopped: Stop | None = None
 

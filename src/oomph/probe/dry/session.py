@@ -21,6 +21,7 @@ from .entry import rewrite_users_code
 from .ledger import Ledger, Place
 from .libraries import fill_histories
 from .loops import Loops
+from .operations import Operations
 from .resident import Resident
 
 STOP_FILE = "stop"
@@ -49,6 +50,7 @@ class DryRun:
         self.loops = Loops(self.ledger, settings["steps"], settings["cuts_evaluation"])
         self.conditions = Conditions(self.loops)
         self.hooks = Hooks(_Gaps(self))
+        self.operations = Operations(self.ledger)
         self.facts: Dict[str, Any] = {}
         self.before_saving: List[Callable[[], None]] = []
         self.is_silent = False  # a loader's worker has nothing to say
@@ -174,6 +176,7 @@ class DryRun:
             self.note("branch" if matters else "aside", "a truth value", place)
         record.update(
             pid=os.getpid(),
+            operations=self.operations.record(site),
             rank=int(rank) if rank.isdecimal() else None,
             optimizers=self.ledger.optimizers,
             notes=[{"kind": kind, "text": text, "site": site(place)} for kind, text, place in list(self._notes)],

@@ -3,8 +3,9 @@
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from ...dry.ledger import INPUTS, OTHER, Origin
+from ...dry.operations import Step
 from ...dry.session import DryRun
-from . import compat, values
+from . import compat, operations, values
 from .compat import Executable, Source, np
 from .flow import Flow, flow_of
 from .memory import Lease, Memory, bytes_of
@@ -70,6 +71,8 @@ class Program:
         self._donated: Sequence[bool] = ()
         self._constants: List[Tuple[int, Origin]] = []
         self._loaded: List[Lease] = []
+        self._source: Optional[Source] = None  # until its operations are recorded
+        self._step: Optional[Step] = None
         self._is_small = (
             executable.temporaries <= _MOST_TEMPORARIES
             and not (executable.has_effects or executable.writes_references)
@@ -81,7 +84,7 @@ class Program:
         read = {id(source.jaxpr.invars[position]) for position in self._flow.read_by_model}
         self._read_by_model = [id(argument) in read for argument in source.arguments]
         self._names, self._result_names = source.names, source.result_names
-        self._donated, self._constants = source.donated, constants
+        self._donated, self._constants, self._source = source.donated, constants, source
         self._is_small = self._is_small and all(size <= _LARGEST_CONSTANT for size, _ in constants)
 
     def __call__(self, *args: Any) -> List[Any]:
@@ -93,6 +96,7 @@ class Program:
         leases = [memory.leases_of(array) for array in arrays]
         call = self._describe(arrays, leases)
         *roles, passing = machine.training.begin(call, at)
+        self._record(call, at)
         self._load()
         computed, is_known = self._compute(call, arrays)
         donors = self._donors(call, leases)
@@ -127,6 +131,17 @@ class Program:
             self._executable.results,
             self._result_names,
         )
+
+    def _record(self, call: Call, at: Where) -> None:
+        """An eager operation is a program too, but no step."""
+        run, source = self._machine.run, self._source
+        if self._step is not None:
+            run.operations.repeat(self._step)
+        elif source is not None and len(source.jaxpr.eqns) > 1 and self._ledger.phase not in ("setup", "input"):
+            arguments = zip(source.arguments, call.blocks)
+            roles = {id(argument): self._ledger.role_of(blocks[0]) for argument, blocks in arguments if blocks}
+            self._step = operations.record(run, source.jaxpr, roles, at.place, self._flow.differentiates)
+            self._source = None
 
     def _load(self) -> None:
         """A program keeps its own copy of the arrays that its function closed over."""

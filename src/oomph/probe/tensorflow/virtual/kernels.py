@@ -7,6 +7,7 @@ from ...dry.ledger import ACTIVATIONS, GRADIENTS, HOST, OPTIMIZER, OTHER, PARAME
 from . import checkpoints, compat, containers, control, data_loops, hosted, reuse, scratch, variables
 from .compat import numpy
 from .nodes import BACKWARD, UPDATE, Node, Program, Unmodelled
+from .operations import Applied
 from .real import is_for_the_host, is_worth_knowing
 from .schedule import Task
 from .shapes import bound_of, is_whole, with_recurrent_reserve
@@ -27,6 +28,7 @@ class Call:
         self.machine, self.ledger, self.real, self._store = machine, machine.run.ledger, machine.real, store
         self.tasks: List[Task] = []
         self.assigned: List[Variable] = []
+        self.applied: List[Applied] = []
         self.batch: List[Shape] = []  # of what was fed, or came from the input pipeline
         self.kinds: Set[str] = set()
         self.reads_weights = self.updates_weights = self.saves = False
@@ -88,9 +90,11 @@ class Call:
         if operation in control.CALLS:
             self.tasks.append(task)
             return control.call(self, node, inputs, program.library)
-        inputs = [self._received(value, position) for position, value in enumerate(inputs)]
+        received = [self._received(value, position) for position, value in enumerate(inputs)]
         self.tasks.append(task)
-        return self._results(node, inputs, program, turn), task
+        results = self._results(node, received, program, turn)
+        self.applied.append(Applied(node, inputs, results, device))
+        return results, task
 
     def _received(self, value: Value, position: int) -> Value:
         node, task = self.node, self.task

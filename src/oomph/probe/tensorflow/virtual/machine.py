@@ -14,6 +14,7 @@ from .dataflow import Walk
 from .devices import Devices
 from .kernels import Call
 from .nodes import BACKWARD, FORWARD, UPDATE, Node, Program, Unmodelled
+from .operations import Recorder
 from .origins import Origins
 from .real import Real
 from .shapes import Shapes
@@ -37,6 +38,7 @@ class Machine:
         self.weight_shapes: Set[Shape] = set()
         self.saved_shapes: Dict[bytes, Shape] = {}  # of what was left out of the checkpoints
         self.has_weights = False
+        self._recorder = Recorder(run)
         self._lock = threading.RLock()
         self._repeats: Dict[Any, int] = Counter()
         self._rises: Dict[Any, Tuple[Dict[int, int], Dict[int, int]]] = {}
@@ -123,6 +125,7 @@ class Machine:
         if phase in (FORWARD, UPDATE, "evaluation"):
             ledger.work += 1
             ledger.call = name
+            self._recorder.record(call.applied, is_training)
         self.count_step(call)
         ledger.enter("input" if ledger.work else "setup", site=facts["site"])
 

@@ -8,17 +8,18 @@ from ...dry.session import DryRun
 from . import compat
 from .compat import aten, torch
 from .memory import Memory
+from .steps import Steps
 
 _HALVES = (torch.float16, torch.bfloat16)
 
 
-def attach(run: DryRun, memory: Memory) -> None:
+def attach(run: DryRun, memory: Memory, steps: Steps) -> None:
     """Each path returns None where the GPU does as the CPU does."""
     paths = {
         "dropout": _dropout,
         "softmax.int": functools.partial(_softmax, aten._softmax),
         "log_softmax.int": functools.partial(_softmax, aten._log_softmax),
-        "rms_norm": _rms_norm,
+        "rms_norm": functools.partial(_rms_norm, steps),
         "scaled_dot_product_attention": functools.partial(_attention, tuple(run.settings["capability"])),
     }
 
@@ -40,23 +41,32 @@ def _softmax(kernel: Any, source: Any, dim: int, dtype: Any = None) -> Any:
     return kernel(source, dim, True) if source.dtype == torch.float16 and dtype == torch.float32 else None
 
 
-def _rms_norm(source: Any, shape: Any, weight: Any = None, eps: Optional[float] = None) -> Any:
+def _rms_norm(steps: Steps, source: Any, shape: Any, weight: Any = None, eps: Optional[float] = None) -> Any:
     if weight is not None and weight.dtype != source.dtype:
         return None
-    return _FusedNorm.apply(source.contiguous(), weight, len(shape))
+    return _FusedNorm.apply(source.contiguous(), weight, len(shape), steps)
 
 
 class _FusedNorm(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, source: Any, weight: Any, axes: int) -> Any:
-        scales = source.new_empty(source.shape[:-axes], dtype=torch.float32)
+    def forward(context: Any, source: Any, weight: Any, axes: int, steps: Steps) -> Any:
+        def make() -> Any:
+            scales = source.new_empty(source.shape[:-axes], dtype=torch.float32)
+            return source.clone(), scales
+
+        result, scales = steps.as_one("_fused_rms_norm", (source, weight), make)
         context.save_for_backward(source, weight, scales)
-        return source.clone()
+        context.steps = steps
+        return result
 
     @staticmethod
     def backward(context: Any, gradient: Any) -> Any:
-        wanted = zip(context.saved_tensors[:2], context.needs_input_grad)
-        return (*(like.clone() if is_wanted else None for like, is_wanted in wanted), None)
+        saved = context.saved_tensors
+
+        def make() -> Any:
+            return [like.clone() if is_wanted else None for like, is_wanted in zip(saved[:2], context.needs_input_grad)]
+
+        return (*context.steps.as_one("_fused_rms_norm_backward", (gradient, *saved), make), None, None)
 
 
 def _attention(

@@ -9,6 +9,7 @@ from . import autocast, compat, composites, cuda, distributed, files, keras, loa
 from .compat import torch
 from .kernel import Kernel
 from .memory import Memory
+from .steps import Steps
 from .training import Training
 
 
@@ -19,19 +20,20 @@ def install(run: DryRun) -> Callable[[Any], None]:
     torch.set_num_threads(1)
     memory = Memory(run)
     training = Training(run, memory)
+    steps = Steps(run, memory)
     run.loops.block_of = memory.block_of
     if not run.ledger.counts_host:
         names.attach(memory)
         cuda.attach(run, memory)
         autocast.attach()
-        composites.attach(run, memory)
-        recurrent.attach(run, memory)
+        composites.attach(run, memory, steps)
+        recurrent.attach(run, memory, steps)
     loaders.attach(run, training)
     files.attach(run, memory, training)
     distributed.attach(run, memory)
     trainers.attach(run)
     _run_eagerly(run)
-    compat.intercept(Kernel(run, memory, training))
+    compat.intercept(Kernel(run, memory, training, steps))
     _start_in_every_thread(with_autocast=not run.ledger.counts_host)
     return functools.partial(keras.attach, run, memory, training)
 

@@ -11,7 +11,8 @@ from .libraries import Libraries
 from .memory import Memory
 from .placement import Placement
 from .selections import Selections
-from .shapes import Fresh, Given, Layout, Shapes, mapped, signature
+from .shapes import Fresh, Given, Layout, Shapes, mapped, signature, tensors_in
+from .steps import Steps
 from .training import Training, Where
 from .values import TINY, VERDICTS, Values
 
@@ -41,11 +42,19 @@ class _Operation:
         self.takes_device = "device" in self.arguments
 
 
+def _with_written(result: Any, written: List[Any]) -> List[Any]:
+    results = tensors_in(result)
+    if not written:
+        return results
+    returned = set(map(id, results))
+    return results + [tensor for tensor in written if id(tensor) not in returned]
+
+
 class Kernel:
-    def __init__(self, run: DryRun, memory: Memory, training: Training) -> None:
+    def __init__(self, run: DryRun, memory: Memory, training: Training, steps: Steps) -> None:
         self._run, self._ledger, self._memory, self._training = run, run.ledger, memory, training
         self._values, self._shapes, self._libraries = Values(run, memory), Shapes(), Libraries(run, memory)
-        self._placement, self._selections = Placement(memory), Selections(run, memory)
+        self._placement, self._selections, self._steps = Placement(memory), Selections(run, memory), steps
         self._operations: Dict[Any, _Operation] = {}
         self._layouts: Dict[int, str] = {}
         self._call: Any = None
@@ -80,10 +89,27 @@ class Kernel:
         blocks = [self._memory.blocks.get(compat.storage_id(tensor)) for tensor in tensors]
         where = self._training.where()
         device = self._place(operation, device, blocks, where)
-        name = operation.name
+        written = self._written(operation, args, kwargs)
         # Backward mixes no devices that the forward pass did not, and autograd's own moves are not seen.
         if not where.is_backward and len({HOST if block is None else block.device for block in blocks}) > 1:
-            self._placement.check(name, args, tensors, self._written(operation, args, kwargs))
+            self._placement.check(operation.name, args, tensors, written)
+        result = self._result(operation, key, args, kwargs, tensors, blocks, written, device, where)
+        self._steps.add(key, operation, args, kwargs, tensors, _with_written(result, written), device, where)
+        return result
+
+    def _result(
+        self,
+        operation: _Operation,
+        key: Any,
+        args: Any,
+        kwargs: Dict[str, Any],
+        tensors: List[Any],
+        blocks: List[Optional[Block]],
+        written: List[Any],
+        device: int,
+        where: Where,
+    ) -> Any:
+        name = operation.name
         has_data = is_known = True
         read = [] if operation.ignores_values else tensors
         for tensor, block in zip(read, blocks):
@@ -105,7 +131,6 @@ class Kernel:
             return self._adopt(operation, operation.run(*args, **kwargs), tensors, device, is_known, where)
         for position, fresh in layout.resized:
             blocks[position] = self._resize(tensors[position], blocks[position], fresh, where)
-        written = self._written(operation, args, kwargs)
         if name in ("resize_", "resize_as_"):
             return args[0]
         selections = self._selections

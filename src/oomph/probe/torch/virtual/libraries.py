@@ -27,15 +27,16 @@ class Libraries:
             self._memory.count(block, WORKSPACE)
             self._workspaces[device, where.is_backward] = block
         if layout.temporaries:
-            self._hold_briefly(name, device, layout.temporaries, where)
+            self._hold_briefly(name, device, layout.temporaries, tensors[0].dtype, where)
         if name in ("convolution", "convolution_backward"):
             # cuDNN picks its algorithm at run time. Most need at most a copy of each operand, in another layout.
             scratch = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
             self._reaches(scratch + sum(fresh.size for fresh in layout.fresh))
 
-    def _hold_briefly(self, name: str, device: int, sizes: List[int], where: Where) -> None:
-        origin = (where.place, where.module, f"a temporary of {name}", (), "")
-        blocks = [Block(size, device, origin) for size in sizes]
+    def _hold_briefly(self, name: str, device: int, sizes: List[int], dtype: Any, where: Where) -> None:
+        """Each is described as a row of values like the operation's first input."""
+        maker = (where.place, where.module, f"the kernel of {name}")
+        blocks = [Block(size, device, (*maker, (size // dtype.itemsize,), str(dtype)[6:])) for size in sizes]
         try:
             for block in blocks:
                 self._memory.count(block, where.role)

@@ -4,7 +4,7 @@ Only cuDNN knows the reserve's size. It is taken to hold the gates and states of
 """
 
 import functools
-from typing import Any, List
+from typing import Any, NamedTuple
 
 from ...dry.ledger import HOST
 from ...dry.session import DryRun
@@ -12,13 +12,22 @@ from . import compat
 from .compat import torch
 from .memory import Memory
 from .placement import Placement
-from .shapes import mapped
+from .shapes import tensors_in
+from .steps import Steps
 
 # Values kept for each hidden unit and step: the gates, then the states.
 _KEPT = {"lstm": 4 + 2, "gru": 4 + 1, "rnn_tanh": 1 + 1, "rnn_relu": 1 + 1}
 
 
-def attach(run: DryRun, memory: Memory) -> None:
+class _Layer(NamedTuple):
+    kind: str
+    states: int
+    directions: int
+    kept: int  # values, for each position
+    steps: Steps
+
+
+def attach(run: DryRun, memory: Memory, steps: Steps) -> None:
     def layer(kind: str, operation: Any, *args: Any) -> Any:
         with compat.without_overrides():
             _check_devices(memory, args)
@@ -33,7 +42,7 @@ def attach(run: DryRun, memory: Memory) -> None:
                 tensors = [tensor.to(torch.float16) for tensor in tensors]
             directions = 1 + is_bidirectional
             kept = layers * directions * states[-1].shape[-1] * (_KEPT[kind] + bool(dropout)) * is_training
-            return _Recurrent.apply(len(states), directions, kept, *tensors)
+            return _Recurrent.apply(_Layer(kind, len(states), directions, kept, steps), *tensors)
 
     for kind in _KEPT:
         for overload in ("input", "data"):
@@ -44,29 +53,36 @@ def attach(run: DryRun, memory: Memory) -> None:
 
 def _check_devices(memory: Memory, args: Any) -> None:
     """A packed sequence's sizes, which are whole numbers, stay on the host."""
-    tensors: List[Any] = []
-    mapped(args, tensors.append)
-    Placement(memory).check_together([tensor for tensor in tensors if tensor.is_floating_point()])
+    Placement(memory).check_together([tensor for tensor in tensors_in(args) if tensor.is_floating_point()])
 
 
 class _Recurrent(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, states: int, directions: int, kept: int, sequence: Any, *others: Any) -> Any:
-        steps = sequence.shape[:-1]
-        output = _unknown(sequence, (*steps, directions * others[0].shape[-1]))
-        reserve = _unknown(sequence, (steps.numel() * kept,))
-        context.save_for_backward(reserve, output, sequence, *others)
-        return (output, *(_unknown(sequence, state.shape) for state in others[:states]))
+    def forward(context: Any, layer: _Layer, sequence: Any, *others: Any) -> Any:
+        def make() -> Any:
+            positions = sequence.shape[:-1]
+            output = _unknown(sequence, (*positions, layer.directions * others[0].shape[-1]))
+            reserve = _unknown(sequence, (positions.numel() * layer.kept,))
+            return (output, *(_unknown(sequence, state.shape) for state in others[: layer.states]), reserve)
+
+        *results, reserve = layer.steps.as_one(f"cudnn_{layer.kind}", (sequence, *others), make)
+        context.save_for_backward(reserve, results[0], sequence, *others)
+        context.layer = layer
+        return tuple(results)
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
-        reserve, _, *inputs = context.saved_tensors
-        workspace = _unknown(reserve, reserve.shape)
-        found = [
-            _unknown(like, like.shape) if wanted else None for like, wanted in zip(inputs, context.needs_input_grad[3:])
-        ]
-        del workspace
-        return (None, None, None, *found)
+        reserve, output, *inputs = context.saved_tensors
+
+        def make() -> Any:
+            workspace = _unknown(reserve, reserve.shape)
+            wanted = zip(inputs, context.needs_input_grad[1:])
+            found = [_unknown(like, like.shape) if is_wanted else None for like, is_wanted in wanted]
+            del workspace
+            return found
+
+        layer = context.layer
+        return (None, *layer.steps.as_one(f"cudnn_{layer.kind}_backward", (gradients, reserve, output, inputs), make))
 
 
 def _unknown(like: Any, shape: Any) -> Any:

@@ -12,7 +12,7 @@ from ...dry.ledger import GRADIENTS, OPTIMIZER, PARAMETERS, Block
 from ...dry.session import DryRun
 from .compat import Tensor, torch
 from .memory import Memory
-from .shapes import Fresh, mapped
+from .shapes import Fresh, tensors_in
 from .training import Where
 
 Wants = FrozenSet[str]  # the operations that would have to be computed, each by its line and name
@@ -39,7 +39,7 @@ class Selections:
         run.before_saving.append(lambda: run.facts.update(wanted=sorted(self._wanted), bounded=list(self._bounded)))
 
     def describe(self, results: Any, wants: Optional[Wants], most_set: Optional[int]) -> None:
-        for tensor in _tensors_in(results):
+        for tensor in tensors_in(results):
             block = self._memory.block_of(tensor)
             if block is not None:
                 is_whole = tensor.numel() * tensor.element_size() == block.size
@@ -153,7 +153,7 @@ class Selections:
         return not tensors or any(length % size == 0 for size in self._sizes if size > 1 for length in lengths)
 
     def mark_bounded(self, results: Any) -> None:
-        for block in filter(None, map(self._memory.block_of, _tensors_in(results))):
+        for block in filter(None, map(self._memory.block_of, tensors_in(results))):
             block.is_bounded = True
             self._bounded.append(block.key)
 
@@ -163,12 +163,6 @@ class Selections:
 
 def is_mask(index: Any) -> bool:
     return index is not None and index.dtype in (torch.bool, torch.uint8)
-
-
-def _tensors_in(results: Any) -> List[Any]:
-    found: List[Any] = []
-    mapped(results, found.append)
-    return found
 
 
 def _label(name: str, where: Where) -> str:

@@ -62,6 +62,14 @@ def mapped(value: Any, change: Callable[[Any], Any], kinds: Any = Tensor) -> Any
     return value
 
 
+def tensors_in(value: Any) -> List[Any]:
+    if isinstance(value, Tensor):
+        return [value]
+    found: List[Any] = []
+    mapped(value, found.append)
+    return found
+
+
 def signature(values: Any, tensors: List[Any], ignores_numbers: bool) -> Any:
     """Everything about the arguments that a result's shape can depend on. It also gathers the tensors."""
     parts: List[Any] = []
