@@ -59,6 +59,12 @@ for optimizer in (torch.optim.Adam, torch.optim.SGD):
     assert not table.grad.is_cuda and layer.weight.grad.is_cuda
     nn.utils.clip_grad_norm_([table, *layer.parameters()], 1.0)
     optimizer.step()
+with torch.no_grad():
+    scale -= scale.grad
+with torch.autograd.graph.save_on_cpu(pin_memory=True):
+    loss = layer.bias.square().sum()
+assert torch.autograd.grad(loss, layer.bias)[0].is_cuda
+nn.Sequential(nn.LazyLinear(4), nn.LazyBatchNorm1d()).cuda()(gpu).sum().backward()
 early = torch.optim.Adagrad((late := nn.Linear(4, 4)).parameters())  # its state is made at once, on the host
 late.cuda()(gpu).sum().backward()
 assert fails(early.step)

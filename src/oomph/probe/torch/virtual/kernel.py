@@ -39,7 +39,7 @@ class _Operation:
         self.ignores_numbers = torch.Tag.pointwise in operation.tags or name.startswith(("_foreach", "_fused"))
         self.selects = torch.Tag.dynamic_output_shape in operation.tags or name == "torchvision::nms"
         self.arguments = [argument.name for argument in operation._schema.arguments]
-        self.takes_device = "device" in self.arguments
+        self.takes_device = any(given.name == "device" and given.kwarg_only for given in operation._schema.arguments)
 
 
 def _with_written(result: Any, written: List[Any]) -> List[Any]:
@@ -74,8 +74,13 @@ class Kernel:
             if device is None or kind == "meta":
                 return operator(*args, **kwargs)
             self._ledger.operations += 1
-            if kind == "other" or kwargs.get("layout") not in (None, torch.strided):
+            if (
+                kind == "other"
+                or operation.name.startswith("_nested")
+                or kwargs.get("layout") not in (None, torch.strided)
+            ):
                 self._run.note("unmodelled", f"{operation.name} on a sparse, nested or quantised tensor")
+                self._memory.knows_the_host = False  # its results have no blocks
                 return operator(*args, **kwargs)
             return self._dense(operation, device, args, kwargs)
 
@@ -212,7 +217,8 @@ class Kernel:
         if where.device is not None and asked == HOST:
             return where.device
         device = found if asked == HOST else asked
-        self._training.remember(where, device)
+        if blocks or device != HOST:  # not for the buffer into which a hook saves a tensor
+            self._training.remember(where, device)
         return device
 
     def _layout(

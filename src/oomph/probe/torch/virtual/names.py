@@ -50,6 +50,13 @@ def _answers(memory: Memory) -> None:
         return as_array(tensor, force=force)
 
     Tensor.numpy = numpy
+    export = Tensor.__dlpack__
+
+    def to_dlpack(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        memory.knows_the_host = memory.knows_the_host and not tensor.is_cuda  # it may come back without its block
+        return export(tensor, *args, **kwargs)
+
+    Tensor.__dlpack__ = to_dlpack
 
     def on_the_cpu(make: Any) -> Any:
         def make_wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -64,8 +71,10 @@ def _answers(memory: Memory) -> None:
 
 def _moves(memory: Memory) -> None:
     def to(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if torch.nn.parameter.is_lazy(tensor):
+            with compat.without_overrides():
+                return to(tensor.data, *args, **kwargs).as_subclass(tensor.__class__)
         copy = kwargs.pop("copy", False)
-        tensor = tensor.data if torch.nn.parameter.is_lazy(tensor) else tensor
         if args and isinstance(args[0], Tensor):
             args = (args[0].device, args[0].dtype, *args[1:])
         flags = [value for value in args if isinstance(value, bool)]

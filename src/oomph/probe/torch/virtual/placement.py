@@ -21,6 +21,7 @@ def name_of(device: int) -> str:
 class Placement:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
+        self._trains_a_host_scalar = False  # autograd would move its gradient to the host, which is not followed
 
     def check(self, name: str, args: Any, tensors: List[Any], written: List[Any]) -> None:
         """For an operation whose tensors are not all on one device."""
@@ -33,9 +34,7 @@ class Placement:
         elif name.startswith(("_foreach", "_fused", "_amp_")):
             self._check_lists(args)
         else:
-            # A scalar weight on the host has its gradient moved there by autograd, unseen.
-            is_update = self._memory.ledger.phase == "optimizer"
-            self.check_together(tensors, [] if is_update else written)
+            self.check_together(tensors, [] if self._trains_a_host_scalar else written)
 
     def _check_indices(self, source: Any, indices: List[Any]) -> None:
         device = self._memory.device_of(source)
@@ -58,7 +57,10 @@ class Placement:
         for tensor in tensors:
             device = self._memory.device_of(tensor)
             is_read_as_a_number = not tensor.dim() and not any(tensor is target for target in written)
-            if not tensor.numel() or (is_read_as_a_number and device == HOST):
+            if is_read_as_a_number and device == HOST:
+                self._trains_a_host_scalar = self._trains_a_host_scalar or tensor.requires_grad
+                continue
+            if not tensor.numel():
                 continue
             if first is not None and device != first:
                 raise RuntimeError(
