@@ -75,6 +75,22 @@ def test_the_job_can_talk_to_itself(any_job):
     assert not any_job.notes
 
 
+def test_also_while_its_server_closes_earlier_connections(heard_job):
+    """A loader's workers hand over each tensor in this way."""
+    code = """
+        import os, random, socket, tempfile, time
+        name = tempfile.mktemp()
+        server = socket.create_server(name, family=socket.AF_UNIX, backlog=500)
+        if not os.fork():
+            for _ in range(300):
+                with server.accept()[0]:
+                    time.sleep(random.random() / 1000)
+            os._exit(0)
+        print({socket.socket(socket.AF_UNIX).connect_ex(name) for _ in range(300)})
+        """
+    assert heard_job.python(code) == "{0}\n"
+
+
 def test_a_refused_connection_is_not_called_the_jobs_own_error(held_job, server):
     held_job.has(**{"train.py": f"import socket\nsocket.create_connection({server.getsockname()})"})
     report = held_job.plan("--", "python", "train.py")

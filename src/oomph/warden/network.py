@@ -18,7 +18,8 @@ ACCOUNT_SOCKETS = ("/var/lib/sss/pipes/nss", "/run/nslcd/socket")
 _OPTIONAL_SOCKETS = ("/run/nscd/", "/run/systemd/", "/dev/log")
 _MESSAGE_BYTES = 64  # struct mmsghdr
 _LONGEST_ADDRESS = 128
-_LISTENING = "0A"
+_LISTENING = "0A"  # the state of a TCP socket
+_DATAGRAM, _UNCONNECTED = "0002", "01"  # the type and the state of a Unix socket
 _NAME_SERVER = 53
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -92,10 +93,10 @@ class Network:
 
 
 def unix_sockets() -> list[tuple[str, str]]:
-    """The inode and the name of each that has one."""
+    """The inode and the name of each that can be reached. A server's connections bear its name too, but come and go."""
     with open("/proc/net/unix", errors="surrogateescape") as file:
         rows = [line.rstrip("\n").split(None, 7) for line in file.readlines()[1:]]
-    return [(row[6], row[7]) for row in rows if len(row) == 8]
+    return [(row[6], row[7]) for row in rows if len(row) == 8 and (row[4] == _DATAGRAM or row[5] == _UNCONNECTED)]
 
 
 def _is_same_socket(call: Call, bound_as: str, name: str) -> bool:
@@ -130,8 +131,7 @@ def _listeners(protocol: str, port: int) -> set[str]:
 
 
 def _are_own(inodes: set[str]) -> bool:
-    """A connection that waits to be accepted is listed too, with no inode."""
-    wanted = {f"socket:[{inode}]" for inode in inodes - {"0"}}
+    wanted = {f"socket:[{inode}]" for inode in inodes}
     if not wanted:
         return False
     for pid in family.members():
