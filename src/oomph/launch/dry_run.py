@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Literal, Protocol
 
 import psutil
 
@@ -52,7 +52,8 @@ class Options:
     shows_output: bool = False
     runs_out: bool = True  # whether a job that is ready to catch an out-of-memory error is given one
     computes: tuple[str, ...] = ()  # operations that an earlier run wanted the true values of
-    cuts_evaluation: bool = True
+    skips: Literal["all", "training", "none"] = "all"  # the loops in which turns may be skipped
+    steers: bool = True  # whether a test of a made-up value may be made to go its other way
 
 
 class Child(Protocol):
@@ -110,7 +111,8 @@ class Stage:
             "runs_out": options.runs_out,
             "computes": options.computes,
             "steps": options.steps,
-            "cuts_evaluation": options.cuts_evaluation,
+            "skips": options.skips,
+            "steers": options.steers,
             "finds_knobs": bool(experiment and experiment.finds_knobs),
             **more,
         }

@@ -10,8 +10,12 @@ from oomph.model.failure import Phase
 from oomph.model.operations import Operations
 from oomph.model.site import Site
 
-# branch, number, shape: made-up values steered one. aside: a branch that cannot allocate. estimate: a size by formula.
-NoteKind = Literal["branch", "aside", "number", "shape", "estimate", "compiled", "unmodelled", "gap", "refusal"]
+# branch, number, shape: made-up values steered one. aside: a branch whose sides were both run, or are harmless.
+# estimate: a size by formula.
+# compounding: a test of a made-up value, under which a size is changed again and again.
+NoteKind = Literal[
+    "branch", "aside", "compounding", "number", "shape", "estimate", "compiled", "unmodelled", "gap", "refusal"
+]
 
 
 class Block(Struct, frozen=True, array_like=True, gc=False):
@@ -39,6 +43,7 @@ class Mark(Struct, frozen=True):
     input: tuple[int, ...] = ()  # the shape of what the model was given
     has_made_up_size: bool = False
     empties_cache: bool = False
+    assumes: Site | None = None  # a test of a made-up value, which was made to go its other way
 
 
 class Note(Struct, frozen=True):
@@ -48,15 +53,18 @@ class Note(Struct, frozen=True):
 
 
 class Cut(Struct, frozen=True):
-    """A loop that was ended early."""
+    """A loop of which turns were skipped."""
 
     site: Site | None
     is_training: bool
     varies: bool  # its batches differ in shape
-    is_rising: bool  # each turn needed more than the one before
-    is_last_seen: bool
+    is_rising: bool  # each turn needed more than the one before, and its end was not reached
+    is_restless: bool  # its turns kept differing, and its end was not reached
     is_largest_seen: bool
-    seen: int
+    seen: int  # of the batches or examples
+    longest: int  # side of a batch, among those
+    total: int | None = None
+    unit: str = "batches"
     turns: int | None = None
     length: int | None = None
 
@@ -124,6 +132,7 @@ class Record(Struct, frozen=True):
     cuts: list[Cut]
     growths: list[Growth]
     unreached: list[Unreached]
+    has_steered: bool = False  # a test of a made-up value was made to go its other way
     rank: int | None = None
     world_size: int = 1
     framework: str | None = None

@@ -23,6 +23,7 @@ __all__ = ["Options", "capacity_of", "cards_named", "common_cards", "plan", "run
 
 _COMMON = ("rtx 4060", "rtx 3060", "t4", "l4", "rtx 4090", "rtx 5090", "a100 40gb", "l40s", "a100 80gb", "h100", "h200")
 _USUAL_CAPABILITY = (8, 0)
+_MOST_STEPS_RUN_WHOLE = 2000
 
 
 def plan(
@@ -61,9 +62,10 @@ def run_for(
         notes.append("The job catches the out-of-memory error, but does not get the work done with less.")
         options = replace(options, runs_out=False)
         run = dry_run(run.command, card, options, say)
-    if _may_have_missed_its_results(run):
-        say("the job failed after its evaluation was cut short; trying again with all of it")
-        run = dry_run(run.command, card, replace(options, cuts_evaluation=False), say)
+    while (retry := _more_faithful(run, options)) is not None:
+        options, why = retry
+        say(f"the job failed after {why}; trying again without that")
+        run = dry_run(run.command, card, options, say)
     return msgspec.structs.replace(catching.without_failed_attempts(run), notes=(*notes, *run.notes))
 
 
@@ -89,8 +91,17 @@ def _refuse_isolated(command: tuple[str, ...], may_be_unguarded: bool) -> None:
                 )
 
 
-def _may_have_missed_its_results(run: DryRun) -> bool:
-    return any(record.error and not cut.is_training for record in run.records for cut in record.cuts)
+def _more_faithful(run: DryRun, options: Options) -> tuple[Options, str] | None:
+    """A job is not blamed for an error that one of the dry run's own shortcuts may have caused."""
+    failed = [record for record in run.records if record.error]
+    cuts = [cut for record in failed for cut in record.cuts]
+    if options.steers and any(record.has_steered for record in failed):
+        return replace(options, steers=False), "a test of a made-up value was sent its other way"
+    if options.skips == "all" and any(not cut.is_training for cut in cuts):
+        return replace(options, skips="training"), "part of its evaluation was skipped"
+    if options.skips != "none" and cuts and all(record.steps <= _MOST_STEPS_RUN_WHOLE for record in failed):
+        return replace(options, skips="none"), "some of its steps were skipped"
+    return None
 
 
 def capacity_of(text: str, least: int = MIB) -> int:

@@ -4,7 +4,7 @@ import shlex
 
 from oomph.analysis.plan.case import job_of
 from oomph.analysis.plan.causes import findings_of
-from oomph.analysis.plan.doubts import at, doubts_of, failed_in, notes_of
+from oomph.analysis.plan.doubts import assumed_in, at, doubts_of, failed_in, notes_of
 from oomph.analysis.plan.fit import Fit
 from oomph.analysis.plan.history import histories_of
 from oomph.analysis.plan.limits import host_of, with_other_limits
@@ -67,6 +67,8 @@ def report_on(run: DryRun, cards: tuple[Device, ...], on_cpu: bool, ram: int | N
         fit = Fit(fit.timeline.certain, card)
     record = fit.timeline.record
     verdict: Verdict = "cannot-tell" if doubts and fit.verdict == "fits" else fit.verdict
+    if assumed := assumed_in(fit):
+        verdict, doubts = "cannot-tell", [assumed, *doubts]
     phases = fit.timeline.phases.items()
     report = PlanReport(
         command="plan",

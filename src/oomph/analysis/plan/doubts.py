@@ -1,12 +1,14 @@
 """What a dry run could not see. A doubt rules out "fits"; a note does not."""
 
+import math
 import re
 from collections.abc import Iterator
 
 from oomph.allocators.settings import unmodelled_in
 from oomph.analysis.plan import catching
 from oomph.analysis.plan.fit import Fit
-from oomph.model.dry_run import DryRun, Record
+from oomph.analysis.plan.timeline import STATE
+from oomph.model.dry_run import Cut, DryRun, Record
 from oomph.model.site import Site
 from oomph.model.units import format_bytes
 from oomph.model.words import ending
@@ -40,7 +42,7 @@ def doubts_of(run: DryRun, fits: list[Fit]) -> list[str]:
     for record in run.records:
         doubts += _in_record(record, has_ended=not run.status)
     for fit in fits:
-        doubts += _growth(fit)
+        doubts += (*_growth(fit), *_unread_data(fit))
     return list(dict.fromkeys(doubts))
 
 
@@ -63,7 +65,8 @@ def _ending(run: DryRun) -> Iterator[str]:
             yield f"the job uses {foreign[1]}{at(error.site)}, whose kernels oomph cannot run ({error.message})"
         else:
             is_steered = any(note.kind in ("shape", "number", "branch") for note in record.notes)
-            yield f"the job failed{at(error.site)}{', perhaps on a made-up value,' * is_steered} with {error.message}"
+            why = ", perhaps on a made-up value," if is_steered else ", perhaps for a skipped turn," * bool(record.cuts)
+            yield f"the job failed{at(error.site)}{why} with {error.message}"
     elif run.status:
         yield f"the job ended with {ending(run.status)}"
 
@@ -79,14 +82,18 @@ def _in_record(record: Record, has_ended: bool) -> Iterator[str]:
             yield note.text
         elif note.kind == "number":
             yield f"the model reads a whole number{at(note.site)} that had to be made up, and it may set a size"
+        elif note.kind == "compounding":
+            yield f"a size changes each time that the test{at(note.site)} holds, and it tests a made-up value"
     if record.optimizers and not record.optimizer and has_ended:
         yield "the job made an optimizer but never took a step, so the optimizer's state was not seen"
     for lines in record.unreached:
         if lines.is_doubtful:
             yield f"the real job may run {lines.site}, which the dry run never reached"
     for cut in record.cuts:
-        if cut.is_rising and not cut.is_last_seen:
+        if cut.is_rising:
             yield f"each turn of the loop{at(cut.site)} needed more than the last, and its end was not reached"
+        elif cut.is_restless:
+            yield f"the turns of the loop{at(cut.site)} kept differing, and there are too many to run them all"
     yield from catching.doubts_about(record)
     if options := unmodelled_in(record.allocator_settings):
         yield f"oomph does not model the allocator's setting {', '.join(options)}"
@@ -101,6 +108,34 @@ def _growth(fit: Fit) -> Iterator[str]:
                 f"memory grows by {format_bytes(growth.bytes)} with each round of the loop{at(growth.loop)}, "
                 f"whose length is unknown: {when}"
             )
+
+
+def _unread_data(fit: Fit) -> Iterator[str]:
+    for cut in fit.timeline.record.cuts:
+        if cut.varies and not cut.is_largest_seen:
+            read = f"{cut.seen:,}{f' of {cut.total:,}' if cut.total else ''} {cut.unit}"
+            doubt = f"the {cut.unit} of the loop{at(cut.site)} vary in size, and only {read} were read"
+            if cut.longest and not fit.shortage:
+                doubt += (
+                    f". The longest of them is {cut.longest:,} long, and about {_longest_to_fit(fit, cut):,} would fit"
+                )
+            yield doubt
+
+
+def _longest_to_fit(fit: Fit, cut: Cut) -> int:
+    """As if all but the model's state grew with the square of the length, which attention and images do."""
+    timeline = fit.timeline
+    passes = max(peak for phase, (peak, _) in timeline.phases.items()) - timeline.most_state
+    growing = max(passes, timeline.peak - sum(timeline.roles[role] for role in STATE), 1)
+    return int(cut.longest * math.sqrt(1 + max(fit.memory - fit.high, 0) / growing))
+
+
+def assumed_in(fit: Fit) -> str | None:
+    """Why a job that ran out may not really do so."""
+    test = fit.shortage.mark.assumes if fit.shortage else None
+    if test is None:
+        return None
+    return f"the job needs {format_bytes(fit.total)} if the test at {test} goes its other way, which its true values decide"
 
 
 def notes_of(run: DryRun) -> list[str]:
@@ -124,13 +159,9 @@ def notes_of(run: DryRun) -> list[str]:
             elif note.kind == "estimate":
                 notes.append(f"The size of {note.text} is uncertain, so the range is wider.")
         for cut in record.cuts:
-            if cut.varies and not cut.is_largest_seen:
-                notes.append(
-                    f"Batches vary in size{at(cut.site)}, and only {cut.seen:,} were seen. The range allows for "
-                    "activations twice as large."
-                )
-            elif cut.varies:
-                notes.append(f"Batches vary in size{at(cut.site)}. The largest of one pass through the data was run.")
+            if cut.varies and cut.is_largest_seen:
+                longest = f", which is {cut.longest:,} long," if cut.longest else ""
+                notes.append(f"Batches vary in size{at(cut.site)}. The largest{longest} was run.")
     if sum(bool(record.blocks) and record.rank is None for record in run.records) > 1:
         notes.append("Several processes used the device. They are taken to run one after another.")
     return list(dict.fromkeys(notes))

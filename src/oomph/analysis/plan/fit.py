@@ -121,7 +121,7 @@ class Fit:
             for mark in record.marks
         )
         less = timeline.roles["activations"] * (1 if is_guessed else share)
-        larger = max((_RESHUFFLED_SHARE if cut.is_largest_seen else 1 for cut in record.cuts if cut.varies), default=0)
+        larger = _RESHUFFLED_SHARE * any(cut.varies for cut in record.cuts)
         if self.is_gpu and timeline.is_bfc and (record.compiler or "compiled" in kinds):
             less, larger = (
                 min(less + _XLA_LESS * timeline.roles["activations"], timeline.roles["activations"]),

@@ -2,10 +2,11 @@
 
 import itertools
 import operator
+import threading
 import time
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from types import GeneratorType
 from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
@@ -13,8 +14,9 @@ from ..core.sites import attributes_of
 
 Extent = Tuple[int, int]  # elements in all, and the longest side after the first
 END = object()
-_DEEPEST, _MOST_PARTS, _MOST_ENTRIES = 4, 4096, 100_000
-_SURVEY_SECONDS, _VARIED_SURVEY_SECONDS = 1.0, 15.0
+_DEEPEST, _MOST_PARTS = 4, 4096
+# A unit is about a tenth of a millisecond's reading.
+_MOST_IF_ALIKE, _MOST_IF_VARIED, _ELEMENTS_IN_A_UNIT = 30_000, 300_000, 2048
 
 
 def leaves(item: Any) -> Iterator[Any]:
@@ -71,61 +73,71 @@ def length_of(iterable: Any) -> Optional[int]:
     return None
 
 
-class Survey:
-    """Reads on through a loop's items without running its body, and keeps those larger than any so far."""
+class Reading:
+    """How much data has been read ahead. It is counted in work, so that a slow machine reads as much as a fast one."""
 
-    def __init__(self, fetch: Callable[[], Any], largest: Extent, seconds: float, keeps_last: bool) -> None:
-        self.count, self.is_complete, self.found_larger = 0, False, False
+    def __init__(self, operations: Callable[[], int] = int) -> None:
+        """`operations` counts those that making the batches has taken."""
+        self._operations, self.count, self._cost = operations, 0, -float(operations())
+
+    def add(self, batch: Any, varies: bool) -> bool:
+        """Returns whether more may be read."""
+        examples = max((shape[0] for shape in shapes_in(batch) if shape), default=1)
+        self.count += 1
+        self._cost += 2 + examples / 2 + extent_of(batch)[0] / _ELEMENTS_IN_A_UNIT
+        return self._cost + self._operations() < (_MOST_IF_VARIED if varies else _MOST_IF_ALIKE)
+
+
+@contextmanager
+def without_waiting() -> Iterator[None]:
+    """A reader that paces itself has no need to while it is read ahead."""
+    sleep, thread = time.sleep, threading.get_ident()
+    time.sleep = lambda seconds: None if threading.get_ident() == thread else sleep(seconds)
+    try:
+        yield
+    finally:
+        time.sleep = sleep
+
+
+class Survey:
+    """Reads on through batches without running them, and keeps those larger than any so far."""
+
+    def __init__(self, fetch: Callable[[], Any], largest: Extent, varies: bool, keeps_last: bool, most: Any) -> None:
+        self.has_ended = False
         # The fullest batch, and the longest: attention grows with the square of the length.
         records = {"fullest": largest, "longest": largest[::-1]}
         kept: Dict[str, Tuple[int, Any]] = {}
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and not self.is_complete:
+        reading, may_go_on, self.found_larger = Reading(), True, False
+        while may_go_on and reading.count != most:
             item = fetch()
-            self.is_complete = item is END
-            if not self.is_complete:
-                self.count += 1
-                extent = extent_of(item)
-                for name, measure in (("fullest", extent), ("longest", extent[::-1])):
-                    if measure > records[name]:
-                        records[name], kept[name], self.found_larger = measure, (self.count, item), True
-                if keeps_last:
-                    kept["last"] = (self.count, item)
+            if item is END:
+                self.has_ended = True
+                break
+            extent = extent_of(item)
+            for name, measure in (("fullest", extent), ("longest", extent[::-1])):
+                if measure > records[name]:
+                    records[name], kept[name], self.found_larger = measure, (reading.count, item), True
+            if keeps_last:
+                kept["last"] = (reading.count, item)
+            may_go_on = reading.add(item, varies or self.found_larger)
             del item
+        self.count, self.is_complete = reading.count, self.has_ended or reading.count == most
         self.largest = (records["fullest"][0], records["longest"][0])
         by_position = dict(kept.values())
         self.items = [by_position[position] for position in sorted(by_position)]
 
 
-def survey_of(fetch: Callable[[], Any], largest: Extent, cut: Dict[str, Any], keeps_last: bool) -> Survey:
-    """For a second, or for longer where batches differ. What it shows is noted in `cut`."""
-    seconds = _VARIED_SURVEY_SECONDS if cut["varies"] and not cut.get("is_surveyed") else _SURVEY_SECONDS
-    survey = Survey(fetch, largest, seconds, keeps_last)
-    if survey.found_larger and not survey.is_complete and not cut["varies"]:
-        more = Survey(fetch, survey.largest, _VARIED_SURVEY_SECONDS, keeps_last=False)
-        survey.items, survey.count = survey.items + more.items, survey.count + more.count
-        survey.is_complete = more.is_complete
-    cut["is_surveyed"], cut["varies"] = True, cut["varies"] or survey.found_larger
+def survey_of(
+    fetch: Callable[[], Any], largest: Extent, cut: Dict[str, Any], keeps_last: bool, most: Optional[int] = None
+) -> Survey:
+    """It reads further where batches differ. What it shows is noted in `cut`."""
+    with without_waiting():
+        survey = Survey(fetch, largest, cut["varies"], keeps_last, most)
+    cut["varies"] = cut["varies"] or survey.found_larger
     return survey
 
 
 def new_cut(seen: int) -> Dict[str, Any]:
-    return {"varies": False, "is_last_seen": False, "is_largest_seen": False, "seen": seen}
-
-
-def largest_in(table: Callable[[], Any], counts: range) -> List[int]:
-    """The counts at which a table, of sizes or of batches, has its largest entry."""
-    with suppress(Exception):  # it is no table, or does not exist yet
-        entries = table()
-        if type(entries) in (list, tuple, dict):
-            counts = counts[:_MOST_ENTRIES]
-            sizes = {n: _size_of(entries[n]) for n in counts if type(entries) is not dict or n in entries}
-            return [max(sizes, key=sizes.__getitem__)] if len(set(sizes.values())) > 1 else []
-    return []
-
-
-def _size_of(entry: Any) -> Tuple[int, ...]:
-    numbers = entry if type(entry) in (list, tuple) else [entry]
-    if all(type(number) is int for number in numbers):
-        return len(numbers), sum(numbers)
-    return extent_of(entry)
+    """The format is `oomph.model.dry_run.Cut`."""
+    flags = dict.fromkeys(("is_training", "varies", "is_rising", "is_restless", "is_largest_seen"), False)
+    return dict(flags, seen=seen, longest=0)

@@ -1,7 +1,6 @@
 """Has Python run the rewritten form of the user's script, and of the user's modules."""
 
 import builtins
-import itertools
 import os
 import runpy
 import sys
@@ -11,22 +10,23 @@ from typing import Any, Callable, Optional
 
 from ..core.sites import is_users
 from . import libraries
-from .conditions import Conditions
 from .loops import Loops
+from .made_up import MadeUp
 from .rewrite import HOOKS, rewritten
 
 
-def rewrite_users_code(loops: Loops, conditions: Conditions, leave: Callable[[Optional[BaseException]], None]) -> None:
+def rewrite_users_code(loops: Loops, made_up: MadeUp, leave: Callable[[Optional[BaseException]], None]) -> None:
     """`leave` gets what the script raised, if anything, and does not return."""
     hooks = SimpleNamespace(
-        cut=loops.cut,
-        forever=lambda place: loops.cut(itertools.count(), place),
+        loop=loops.users_loop,
+        endless_loop=loops.endless_loop,
         library_turns=lambda iterable, name: libraries.turns(loops, iterable, name),
-        reach=conditions.reach,
-        decide=conditions.decide,
-        compare=conditions.compare,
-        periodic=conditions.periodic,
+        enter=loops.enter,
+        ask=made_up.ask,
+        decide=loops.branches.decide,
+        read={}.get,  # the quickest way to give back the second argument
     )
+    loops.on_first_work = lambda: setattr(hooks, "read", loops.readings.read)
     setattr(builtins, HOOKS, hooks)
 
     def code_of(path: str) -> Any:
@@ -37,7 +37,7 @@ def rewrite_users_code(loops: Loops, conditions: Conditions, leave: Callable[[Op
         try:
             with open(path, "rb") as file:
                 source = file.read()
-            return libraries.with_loops_cut(source, path) if is_library else rewritten(source, path, conditions)
+            return libraries.with_loops_cut(source, path) if is_library else rewritten(source, path, loops.branches)
         except (OSError, SyntaxError, ValueError, RecursionError):
             return None
 

@@ -1,34 +1,49 @@
-"""An input pipeline that the step reads by itself, so that the loop around it never sees a batch."""
+"""A source of batches that a framework runs, such as a loader or an input pipeline."""
 
-import itertools
 from collections import deque
-from typing import Any, Callable, Deque, Dict, Optional
+from typing import Any, Callable, Deque, Dict, List, Optional
 
-from .batches import END, Extent, extent_of, shapes_in, survey_of
+from .batches import Extent, extent_of, new_cut, shapes_in, survey_of
 
 
 class Feed:
+    """This one reads a stream on. One that can look at its data set overrides `find_largest` and `drop`."""
+
+    lead = 0  # batches that its reader may fetch before their turn
+
     def __init__(self, may_vary: bool) -> None:
-        self.may_vary, self.reads = may_vary, 0
+        self.may_vary, self.varies, self.reads = may_vary, False, 0
+        self.left: Optional[int] = None  # batches in this pass through the data, if that is known
         self.largest: Extent = (0, 0)
-        self.waiting: Deque[Any] = deque()  # batches that were read ahead, and are worth a step
+        self.waiting: Deque[Any] = deque()  # batches that are to be served before any other
         self.read_on: Callable[[], Any]  # the next batch, or END
+        self.facts: Dict[str, Any] = new_cut(0)
+        self._found: Optional[List[Any]] = None
         self._shapes: Optional[Any] = None
 
     def note(self, batch: Any) -> None:
+        """Call this with each batch that is served."""
         shapes = shapes_in(batch)
-        self.may_vary = self.may_vary or self._shapes not in (None, shapes)
+        self.varies = self.varies or (self._shapes not in (None, shapes) and self.left != 0)
         self._shapes, self.reads = shapes, self.reads + 1
         self.largest = tuple(map(max, self.largest, extent_of(batch)))  # type: ignore[assignment]
 
-    def look_ahead(self, cut: Dict[str, Any], turn: int, turns_left: Optional[int]) -> int:
-        """Reads no further than the skipped turns would have. Returns how many batches now wait for a step."""
-        if cut.get("is_surveyed") and not cut["varies"]:
-            return 0
-        batches = (self.read_on() for _ in itertools.islice(itertools.count(), turns_left and max(turns_left, 0)))
-        survey = survey_of(lambda: next(batches, END), self.largest, cut, keeps_last=True)
-        cut["seen"] = max(cut["seen"], turn + survey.count)
-        if survey.is_complete:
-            cut["is_last_seen"] = cut["is_largest_seen"] = True
-        self.waiting.extend(survey.items)
-        return len(survey.items)
+    def serve_largest(self, most: Optional[int], times: int) -> None:
+        """Puts the largest of the next `most` batches in `waiting`, each so many times running."""
+        if self._found is None:
+            self._found = self.find_largest(most) if self.may_vary or self.varies else []
+        self.waiting.extend(batch for batch in self._found for _ in range(times))
+
+    def find_largest(self, most: Optional[int]) -> List[Any]:
+        self.facts["varies"] = self.varies
+        survey = survey_of(self.read_on, self.largest, self.facts, keeps_last=False, most=most)
+        self.varies = self.facts["varies"]
+        self.facts.update(seen=self.reads + survey.count, is_largest_seen=survey.is_complete)
+        self.facts["longest"] = survey.largest[1]
+        self.read_ahead, self.has_ended = survey.count, survey.has_ended
+        return survey.items
+
+    read_ahead, has_ended = 0, False
+
+    def drop(self, count: int) -> None:
+        """The turns that would have read these batches were skipped."""

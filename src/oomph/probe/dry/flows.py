@@ -1,45 +1,203 @@
-"""Where a model's results and a loop's counter go, as far as the source of one function shows."""
+"""Where values go in the user's code, by the names of variables, attributes, parameters and functions.
+
+It ignores the order of lines and which object an attribute belongs to, so it errs towards seeing a flow.
+"""
 
 import ast
-from typing import Any, Iterator, List, Set
+from collections import defaultdict
+from typing import Any, Dict, Hashable, Iterable, Iterator, List, Optional, Set
 
-_FETCHES = ("run", "eval", "predict", "predict_on_batch", "numpy")
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+from .syntax import (
+    FUNCTIONS,
+    NO_CONSTANT,
+    SCOPES,
+    clauses_of,
+    constant_of,
+    index_of,
+    last_line_of,
+    parameters_of,
+    within,
+)
 
-
-def _within(scope: ast.AST) -> Iterator[Any]:
-    waiting = list(ast.iter_child_nodes(scope))
-    while waiting:
-        node = waiting.pop()
-        yield node
-        waiting += () if isinstance(node, _SCOPES) else ast.iter_child_nodes(node)
-
-
-def uses_results(node: ast.AST, names: Set[str]) -> bool:
-    return any(
-        getattr(part, "id", None) in names or getattr(getattr(part, "func", None), "attr", None) in _FETCHES
-        for part in ast.walk(node)
-    )
-
-
-def names_of_results(scope: ast.AST) -> Set[str]:
-    """The variables that follow from what a model gave."""
-    assignments = sorted((node for node in _within(scope) if isinstance(node, ast.Assign)), key=lambda n: n.lineno)
-    names: Set[str] = set()
-    for node in assignments:
-        if uses_results(node.value, names):
-            parts = (part for target in node.targets for part in ast.walk(target))
-            names.update(part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store))
-    return names
+Symbol = Hashable
+LEARNING_RATE = "the learning rate"  # a scheduler does not move it while turns are skipped
+_SIZES = ("size", "shape", "numel", "dim", "ndim", "dtype", "device", "len", "isinstance", "hasattr")
+_COLLECTS = ("append", "appendleft", "extend", "add", "update", "insert", "put", "setdefault")
 
 
-def tables_read_in(loop: ast.For) -> List[ast.expr]:
-    """Each `table` of a `table[counter]`, where it is a plain or dotted name."""
-    found = {}
-    for node in _within(loop) if isinstance(loop.target, ast.Name) else ():
-        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
-            index: Any = node.slice.value if type(node.slice).__name__ == "Index" else node.slice  # type: ignore[attr-defined]
-            is_name = all(isinstance(part, (ast.Name, ast.Attribute, ast.Load)) for part in ast.walk(node.value))
-            if is_name and getattr(index, "id", None) == loop.target.id:  # type: ignore[attr-defined]
-                found[ast.dump(node.value)] = node.value
-    return list(found.values())
+class Reach:
+    """Everything that follows from some sources, kept up to date as the graph grows."""
+
+    def __init__(self, graphs: List[Dict[Symbol, Set[Symbol]]]) -> None:
+        self._graphs = graphs
+        self.symbols: Set[Symbol] = set()
+
+    def add(self, sources: Iterable[Symbol]) -> None:
+        waiting = list(sources)
+        while waiting:
+            symbol = waiting.pop()
+            if symbol not in self.symbols:
+                self.symbols.add(symbol)
+                waiting += (target for graph in self._graphs for target in graph.get(symbol, ()))
+
+
+class Flows:
+    def __init__(self) -> None:
+        self._data: Dict[Symbol, Set[Symbol]] = defaultdict(set)
+        self._control: Dict[Symbol, Set[Symbol]] = defaultdict(set)  # from a test to what its sides assign
+        self._quotients: Dict[Symbol, Set[Symbol]] = defaultdict(set)  # averages and rates, which are no sizes
+        graphs = [self._data, self._control, self._quotients]
+        self.made_up, self.unforeseen = Reach(graphs), Reach(graphs)
+        self.unforeseen.add([LEARNING_RATE])
+        self.assigned: Dict[str, Set[Symbol]] = defaultdict(set)  # by the site of an `if`, in either side
+        self.compounded: Dict[str, Set[Symbol]] = defaultdict(set)  # the same, from their own earlier values
+
+    def connect(self, sources: Set[Symbol], targets: Iterable[Symbol], graph: Any = None) -> None:
+        graph, targets = self._data if graph is None else graph, list(targets)
+        for source in sources:
+            graph[source].update(targets)
+        for reach in (self.made_up, self.unforeseen):
+            if not reach.symbols.isdisjoint(sources):
+                reach.add(targets)
+
+    def add_scope(self, scope: Any) -> None:
+        _Reader(self, scope).block(scope.body, [])
+
+    def lines_given(self, symbols: Iterable[Symbol]) -> Set[Any]:
+        """The lines on which some call is handed one of these, or what is computed from it."""
+        reach = Reach([self._data])
+        reach.add(symbols)
+        return {symbol[1] for symbol in reach.symbols if isinstance(symbol, tuple) and symbol[0] == "given"}
+
+
+class _Reader:
+    def __init__(self, flows: Flows, scope: Any) -> None:
+        self._flows, self._site, self._name = flows, scope.site, getattr(scope, "name", "")
+        self._own: Set[str] = set()
+        if isinstance(scope, FUNCTIONS):
+            names = parameters_of(scope)
+            self._own = {n.id for n in within(scope) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+            self._own.update(names, (parameter.arg for parameter in scope.args.kwonlyargs))
+            self._own -= {name for n in within(scope) if isinstance(n, (ast.Global, ast.Nonlocal)) for name in n.names}
+            callers = [scope.name, *(["()"] if scope.name == "__call__" else [])]
+            for position, name in enumerate(name for name in names if name not in ("self", "cls")):
+                flows.connect(
+                    {("argument", c, key) for c in callers for key in (position, name)}, [self._variable(name)]
+                )
+
+    def _variable(self, name: str) -> Symbol:
+        return (self._site if name in self._own else "", name)
+
+    def block(self, statements: List[Any], tests: List[Any]) -> None:
+        for node in statements:
+            if isinstance(node, SCOPES):
+                continue
+            if isinstance(node, (ast.If, ast.While)):
+                for number, (clause, _) in enumerate(clauses_of(node.test)):
+                    reads = self._reads(clause)
+                    self._flows.connect(reads if _asks_for_a_value(clause) else set(), [("clause", node.site, number)])
+            elif isinstance(node, ast.Return) and node.value:
+                self._assign([("result", self._name)], node.value, tests)
+                for position, part in enumerate(node.value.elts if isinstance(node.value, ast.Tuple) else ()):
+                    self._assign([("result", self._name, position)], part, tests)
+            elif isinstance(node, ast.For):
+                self._assign(self._writes(node.target), node.iter, [])
+            elif isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and node.value:
+                for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
+                    self._assignment(target, node, tests)
+            elif isinstance(node, ast.Expr):
+                reads, function = self._reads(node.value), getattr(node.value, "func", None)
+                if isinstance(function, ast.Attribute) and function.attr in _COLLECTS:
+                    self._flows.connect(reads, self._writes(function.value))
+            inner = [*tests, node] if isinstance(node, ast.If) else tests
+            for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+                for name in ("body", "orelse", "finalbody"):
+                    self.block(getattr(part, name, []), inner)
+
+    def _assignment(self, target: Any, node: Any, tests: List[Any]) -> None:
+        value = node.value
+        if not isinstance(target, (ast.Tuple, ast.List)):
+            writes = self._writes(target)
+            reads = self._assign(writes, value, tests)
+            if isinstance(node, ast.AugAssign) or reads.intersection(writes):
+                for test in tests:
+                    self._flows.compounded[test.site].update(writes)
+        elif isinstance(value, ast.Tuple) and len(value.elts) == len(target.elts):
+            for part, item in zip(target.elts, value.elts):
+                self._assignment(part, ast.Assign([part], item), tests)
+        elif isinstance(value, ast.Call):
+            # What comes of `env.step(action.item())` is the library's own, and not what was read on that line.
+            is_plain = not any(isinstance(part, ast.Call) for given in value.args for part in ast.walk(given))
+            reads = {symbol for symbol in self._reads(value) if symbol[0] == "read" and is_plain}
+            for position, part in enumerate(target.elts):
+                self._flows.connect({("result", _name_of(value.func), position), *reads}, self._writes(part))
+        else:
+            self._assign(self._writes(target), value, tests)
+
+    def _assign(self, writes: List[Symbol], value: Any, tests: List[Any]) -> Set[Any]:
+        flows, reads = self._flows, self._reads(value)
+        is_quotient = isinstance(value, ast.BinOp) and isinstance(value.op, ast.Div)
+        flows.connect(reads, writes, flows._quotients if is_quotient else None)
+        for test in tests:
+            clauses = {("clause", test.site, number) for number in range(len(clauses_of(test.test)))}
+            flows.connect(clauses, writes, flows._control)  # type: ignore[arg-type]
+            flows.assigned[test.site].update(writes)
+        return reads
+
+    def _writes(self, target: Any) -> List[Symbol]:
+        if isinstance(target, ast.Name):
+            return [self._variable(target.id)]
+        if isinstance(target, ast.Attribute):
+            return [(".", target.attr)]
+        if isinstance(target, ast.Subscript):
+            key = constant_of(index_of(target))
+            return [(".", key)] if isinstance(key, str) else self._writes(target.value)
+        return [symbol for part in getattr(target, "elts", ()) for symbol in self._writes(part)]
+
+    def _reads(self, node: Any) -> Set[Any]:
+        return set(self._symbols(node))
+
+    def _symbols(self, node: Any) -> Iterator[Symbol]:
+        name = _name_of(node.func if isinstance(node, ast.Call) else node)
+        if isinstance(node, (ast.JoinedStr, ast.Lambda)) or (name in _SIZES and not isinstance(node, ast.Name)):
+            if not (isinstance(node, ast.Attribute) and name == "size"):
+                return
+        if isinstance(node, ast.expr):
+            yield "site", node.site  # type: ignore[attr-defined]
+        if isinstance(node, ast.Name):
+            yield self._variable(node.id)
+        elif isinstance(node, ast.Attribute):
+            yield ".", node.attr
+        elif isinstance(node, ast.Subscript) and isinstance(constant_of(index_of(node)), str):
+            key = constant_of(index_of(node))
+            yield from ((".", key), LEARNING_RATE) if key == "lr" else ((".", key),)
+        if isinstance(node, ast.Call):
+            yield from self._call(node, name)
+        else:
+            for child in ast.iter_child_nodes(node):
+                yield from self._symbols(child)
+
+    def _call(self, node: Any, name: Optional[str]) -> Iterator[Symbol]:
+        places = [(node.path, line) for line in range(node.lineno, last_line_of(node) + 1)]
+        yield from (("read", place) for place in places)
+        yield LEARNING_RATE if name == "get_last_lr" else ("result", name)
+        if isinstance(node.func, ast.Attribute):
+            yield from self._symbols(node.func.value)
+        for key, argument in (*enumerate(node.args), *((word.arg, word.value) for word in node.keywords)):
+            reads = self._reads(argument)
+            callees = [name, "()"] if isinstance(node.func, ast.Name) else [name]
+            self._flows.connect(reads, [*(("argument", c, key) for c in callees), *(("given", at) for at in places)])
+            yield from reads
+
+
+def _name_of(node: Any) -> Optional[str]:
+    return getattr(node, "attr", None) or getattr(node, "id", None)
+
+
+def _asks_for_a_value(clause: Any) -> bool:
+    """And not whether something is there, or what it is called."""
+    if not isinstance(clause, ast.Compare):
+        return True
+    constants = [constant_of(part) for part in (clause.left, *clause.comparators)]
+    is_of_numbers = all(value is NO_CONSTANT or isinstance(value, (int, float)) for value in constants)
+    return is_of_numbers and not isinstance(clause.ops[0], (ast.Is, ast.IsNot, ast.In, ast.NotIn))

@@ -1,58 +1,118 @@
-"""Memory that rises with each round of a loop, carried forward over the rounds that are skipped."""
+"""Memory that rises with each turn of a loop, carried forward over the turns that are skipped."""
 
 import gc
-from collections import deque
+from collections import Counter, deque
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
 from .batches import leaves
-from .ledger import Block, Ledger
+from .ledger import ACTIVATIONS, Block, Ledger
 
 
-class Round(NamedTuple):
-    """A loop's turns up to and including an optimizer step; one turn, in a loop that takes no steps."""
+class Turn(NamedTuple):
+    """What a turn that really ran did. Where a library hides that gradients accumulate, it is several turns."""
 
     turns: int
     steps: int
     rise: int  # of its peak over its start
     gain: int  # in bytes, from its start to its end
-    gained_blocks: int
+    gained: Dict[Any, int]  # the lines and operations that have more blocks alive than before, and how many more
     keys: range  # of the blocks born in it
     call: Tuple[int, int]
+    added: Dict[int, int]  # to each list, by its id
+
+
+def maker_of(block: Block) -> Any:
+    return block.origin[0], block.origin[2]
+
+
+def census(ledger: Ledger) -> Any:
+    return Counter(maker_of(block) for block in list(ledger.alive.values()) if not ledger.is_stand_in(block))
 
 
 class Growth:
-    def __init__(self, ledger: Ledger, rounds: List[Round]) -> None:
-        """The first round builds state, so it says nothing of growth."""
-        self._ledger = ledger
-        self.queue = 0
+    """What two turns of one kind have both left behind. Each share is a block, and the bytes that it stands for."""
+
+    def __init__(self, ledger: Ledger, earlier: Turn, later: Turn, is_next: bool) -> None:
+        self._ledger, self.turn = ledger, later
         self.shares: List[Tuple[Block, int]] = []
-        recent = rounds[1:][-2:]
-        if len(recent) == 2 and all(found.gained_blocks > 0 for found in recent):
-            # What the last round made may yet be replaced in the next, so look at the one before.
-            self.shares = [(block, ledger.counted(block.size) + block.projected) for block in self._born_in(recent[0])]
-        if not self.shares and len(recent) == 2 and recent[0].gain == recent[1].gain > 0:
+        self.queue = 0
+        # What the later turn made may yet be replaced, so it is the earlier one's that show what lasts.
+        old, new = self._born_in(earlier), self._born_in(later)
+        for maker in set(earlier.gained).intersection(later.gained):
+            lasting, fresh = old.get(maker, []), new.get(maker, [])
+            sizes = [self._size_of(block, earlier) for block in lasting]
+            self.shares += zip(fresh if len(fresh) == len(lasting) else lasting, sizes)
+        if not self.shares and is_next and earlier.gain == later.gain > 0 and not later.gained:
             # One tensor that is replaced by a larger one, as with cat.
-            newest = sorted(self._born_in(recent[1]), key=lambda block: block.size)
-            self.shares = [(block, recent[1].gain) for block in newest[-1:]]
+            blocks = sorted((block for blocks in new.values() for block in blocks), key=lambda block: block.size)
+            self.shares = [(block, later.gain) for block in blocks[-1:]]
         self.bytes = sum(size for _, size in self.shares)
 
-    def _born_in(self, found: Round) -> List[Block]:
-        ledger = self._ledger
-        return [b for key, b in list(ledger.alive.items()) if key in found.keys and not ledger.is_stand_in(b)]
+    def _born_in(self, turn: Turn) -> Dict[Any, List[Block]]:
+        born: Dict[Any, List[Block]] = {}
+        for key, block in list(self._ledger.alive.items()):
+            if key in turn.keys and not self._ledger.is_stand_in(block):
+                born.setdefault(maker_of(block), []).append(block)
+        return born
 
-    def room_in_queues(self, block_of: Callable[[Any], Optional[Block]], granted: Dict[int, int]) -> Optional[int]:
-        """The bytes still to come, if a deque with a maxlen is what holds the growth."""
+    def _size_of(self, block: Block, turn: Turn) -> int:
+        return self._ledger.counted(block.size) + sum(like.size for like in block.stand_ins if like.key in turn.keys)
+
+    @property
+    def is_released(self) -> bool:
+        return sum(size for block, size in self.shares if not block.key) * 2 > self.bytes
+
+    @property
+    def largest(self) -> Block:
+        return max(self.shares, key=lambda share: share[1])[0]
+
+    def room_in_queues(self, block_of: Callable[[Any], Optional[Block]]) -> Optional[int]:
+        """The bytes that a deque with a maxlen can hold in all, if that is what holds the growth."""
         growing = {block.key for block, _ in self.shares}
         for queue in gc.get_objects():
             if type(queue) is deque and queue.maxlen and queue:
                 newest = [queue[-index] for index in range(1, min(len(queue), 64) + 1)]
                 held = {block.key: block for item in newest for block in map(block_of, leaves(item)) if block}
                 if growing.issubset(held):
-                    each = sum(self._ledger.counted(block.size) for block in held.values()) // len(newest)
+                    distinct = len({id(item) for item in newest})
+                    each = sum(self._ledger.counted(block.size) for block in held.values()) // distinct
                     self.queue = id(queue)
-                    return max((queue.maxlen - len(queue)) * min(each, self.bytes) - granted.get(id(queue), 0), 0)
+                    return max(queue.maxlen - len({id(item) for item in queue}), 0) * min(each, self.bytes)
         return None
 
-    def project(self, total: int, steps: int) -> None:
-        for block, size in self.shares:
-            self._ledger.project(block, size * total // self.bytes, steps)
+    def project(self, total: int, steps: int) -> List[Block]:
+        made = [self._ledger.project(block, size * total // self.bytes, steps) for block, size in self.shares]
+        return [block for block in made if block is not None]
+
+
+class Skipped:
+    """The account of a run of skipped turns."""
+
+    def __init__(self) -> None:
+        self.turns, self.steps, self.bytes = 0, 0.0, 0.0
+        self.grown: Dict[Growth, float] = Counter()
+        self.added: Dict[int, float] = Counter()
+        self.has_released = False
+        self.highest = 0.0  # over what was alive at the start
+
+    def add(self, turn: Turn, growth: Optional[Growth], releases: bool, times: int = 1) -> None:
+        share = times / turn.turns
+        self.turns += times
+        self.steps += turn.steps * share
+        if growth is not None:
+            self.grown[growth] += growth.bytes * share
+            self.bytes += growth.bytes * share
+        if self.bytes:
+            self.highest = max(self.highest, self.bytes - (growth.bytes if growth else 0) + turn.rise)
+        for key, count in turn.added.items():
+            self.added[key] += count * share
+        if releases:
+            self.has_released, self.bytes, self.grown = True, 0, Counter()
+
+    def show_highest(self, ledger: Ledger, start: int, like: Block, rise_to_come: int) -> None:
+        """A rare turn, such as an evaluation, may have met the most growth."""
+        size = int(start + self.highest) - ledger.live
+        if size > rise_to_come and ledger.live + size > ledger.most:
+            block = Block(size, like.device, (like.origin[0], "", "a skipped turn", (), ""))
+            ledger.add(block, ACTIVATIONS)
+            ledger.release(block)

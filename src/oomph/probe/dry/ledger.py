@@ -1,7 +1,8 @@
 """Every allocation and release of a dry run, in order, with who made it and what it turned out to be."""
 
+import threading
 from collections import Counter
-from typing import Any, Dict, FrozenSet, List, Optional, Tuple
+from typing import Any, Dict, FrozenSet, List, NamedTuple, Optional, Set, Tuple
 
 from ..guard import made_up
 
@@ -9,6 +10,7 @@ HOST = -1
 ROLES = ("other", "parameters", "gradients", "optimizer", "activations", "inputs", "workspace")
 OTHER, PARAMETERS, GRADIENTS, OPTIMIZER, ACTIVATIONS, INPUTS, WORKSPACE = range(len(ROLES))
 _GPU_GRAIN = 512
+_OPERATIONS_IN_A_PASS = 10  # what a pass costs by itself
 
 Place = Tuple[str, int]
 # The user's line, the module, the operation, and the result's shape and type.
@@ -43,7 +45,14 @@ class Block:
 
     @property
     def projected(self) -> int:
-        return sum(block.size for block in self.stand_ins)
+        return sum(block.size for block in self.stand_ins if block.key)
+
+
+class Progress(NamedTuple):
+    work: int
+    effort: int  # what the dry run has cost, in operations
+    backwards: int
+    steps: int
 
 
 class Ledger:
@@ -55,7 +64,9 @@ class Ledger:
         self.high = 0  # since a loop last looked
         self.most = 0
         # What the job has done. `step` also counts the steps that were skipped.
-        self.operations = self.work = self.backwards = self.steps = self.step = self.optimizers = self.batches = 0
+        self.operations = self._work = self.backwards = self.steps = self.step = self.optimizers = 0
+        self.worker = 0  # the thread that last did work
+        self._assumed: Optional[Tuple[Place, Optional[int]]] = None
         self.depth = 0  # of calls into a model
         self.call: Tuple[int, int] = (0, 0)  # which model was called last, and a hash of its inputs' shapes
         self.trained = self.call  # the same, as of the last backward pass
@@ -74,9 +85,29 @@ class Ledger:
         return len(self._rows) + 1
 
     @property
-    def made_up_loss(self) -> float:
-        """It falls slowly, as a healthy job's would."""
-        return 0.25 + 25 / (100 + self.steps)
+    def work(self) -> int:
+        """Passes and updates so far. Only a loop in which this rises is ever shortened."""
+        return self._work
+
+    @work.setter
+    def work(self, count: int) -> None:
+        if count != self._work:
+            self._work, self.worker = count, threading.get_ident()
+
+    def progress(self) -> Progress:
+        return Progress(self._work, self.operations + _OPERATIONS_IN_A_PASS * self._work, self.backwards, self.steps)
+
+    def places(self, least: int) -> Set[Optional[Place]]:
+        """The lines that have allocated at least so many bytes at once."""
+        origins = list(self._origins)
+        return {origins[origin][0] for size, _, origin, _ in self._rows if size >= least and origin < len(origins)}
+
+    def assume(self, test: Place, is_lasting: bool) -> None:
+        """What follows, to the next step or for good, happens only if this test goes the way that it was made to."""
+        if self._assumed is None or self._assumed[1] is not None:
+            self._assumed = (test, None if is_lasting else self.steps)
+        self.marks.append(dict(self.marks[-1], step=self.step, empties_cache=False, assumes=self._assumed[0]))
+        self._trace.append(0)
 
     def counted(self, size: int) -> int:
         return size if self.counts_host else -(-size // _GPU_GRAIN) * _GPU_GRAIN
@@ -108,13 +139,15 @@ class Ledger:
                 self.release(stand_in)
             block.key, block.stand_ins = 0, ()
 
-    def project(self, block: Block, size: int, steps: int) -> None:
+    def project(self, block: Block, size: int, steps: int) -> Optional[Block]:
         """Counts `size` more bytes like this block's, as if they had piled up over the next `steps` steps."""
         if block.key and size > 0:
             stand_in = Block(size, block.device, block.origin)
             self.add(stand_in, self._rows[block.key - 1][3])
             self._spans[stand_in.key] = (self.step, self.step + steps)
             block.stand_ins += (stand_in,)
+            return stand_in
+        return None
 
     def is_stand_in(self, block: Block) -> bool:
         return block.key in self._spans
@@ -143,6 +176,8 @@ class Ledger:
             made_up.begin()
         self.phase = phase
         mark = dict(facts, phase=phase, step=self.step)
+        if self._assumed is not None and self._assumed[1] in (None, self.steps):
+            mark["assumes"] = self._assumed[0]
         self.marks.append(mark)
         self._trace.append(0)
         return mark
@@ -164,7 +199,7 @@ class Ledger:
             "trace": trace,
             "blocks": [(size, device, origin, ROLES[role]) for size, device, origin, role in list(self._rows)],
             "origins": origins,
-            "marks": [dict(mark, site=site(mark.get("site"))) for mark in list(self.marks)],
+            "marks": [dict(m, site=site(m.get("site")), assumes=site(m.get("assumes"))) for m in list(self.marks)],
             "projections": dict(self._spans),
             "host_tensor_bytes": self.most_unreal,
             "steps_run": self.steps,

@@ -5,10 +5,9 @@ import itertools
 import re
 from typing import Any, Iterator, Optional
 
-from ..core import sites
 from ..core.hooks import Hooks
 from .batches import END, length_of
-from .loops import Loop, Loops
+from .loops import LibraryLoop, Loops
 from .rewrite import as_counted_loop, hook
 
 _FILES = re.compile(
@@ -72,15 +71,17 @@ def turns(loops: Loops, iterable: Any, name: str) -> Iterator[Any]:
     """The items are iterators and step numbers, which cannot be skipped, so the loop that is cut only counts them."""
     length = None if iterable is None else _length(iterable)
     items = itertools.repeat(None) if iterable is None else iter(iterable)
-    loop = Loop(loops, sites.caller(), itertools.count() if length is None else range(length), False, name)
+    loop = LibraryLoop(loops, name, itertools.count() if length is None else range(length))
+    served = 0
     for _ in loop:
+        served += 1
         box = [next(items, END)]
         if box[0] is END:
             loops.end(loop)
             return
         yield box.pop()
-    if length is not None and length <= loop.turn - 1:
-        next(items, None)  # it was not cut, and may have something to do at its end
+    if length is not None and served == length:
+        next(items, None)  # no turn was skipped, and it may have something to do at its end
 
 
 def _length(iterable: Any) -> Optional[int]:

@@ -4,6 +4,7 @@ import _thread
 import atexit
 import json
 import os
+import random
 import sys
 import threading
 import time
@@ -16,11 +17,12 @@ from ..core.hooks import Hooks
 from ..core.masks import mask
 from ..core.recorder import Recorder
 from ..guard import made_up
-from .conditions import Conditions
+from .branches import Branches
 from .entry import rewrite_users_code
 from .ledger import Ledger, Place
 from .libraries import fill_histories
 from .loops import Loops
+from .made_up import MadeUp
 from .operations import Operations
 from .resident import Resident
 
@@ -47,8 +49,10 @@ class DryRun:
     def __init__(self, settings: Dict[str, Any]) -> None:
         self.settings = settings
         self.ledger = Ledger(counts_host=settings["device"] == "cpu")
-        self.loops = Loops(self.ledger, settings["steps"], settings["cuts_evaluation"])
-        self.conditions = Conditions(self.loops)
+        self.branches = Branches()
+        self.loops = Loops(self.ledger, self.branches, settings["steps"], settings["skips"])
+        self.made_up = MadeUp(self.ledger, self.branches, self.loops, settings["steers"])
+        self.loops.unforeseen = self.made_up.note_unforeseen
         self.hooks = Hooks(_Gaps(self))
         self.operations = Operations(self.ledger)
         self.facts: Dict[str, Any] = {}
@@ -60,8 +64,10 @@ class DryRun:
         self._inherited_work: Optional[int] = None
 
     def start(self) -> None:
-        rewrite_users_code(self.loops, self.conditions, self._leave)
+        rewrite_users_code(self.loops, self.made_up, self._leave)
         fill_histories(self.hooks)
+        random.seed(0)  # so that a job that sets no seed gets the same answer each time
+        self.hooks.after_import("numpy.random", "random numbers", lambda module: module.seed(0))
         self.hooks.after_import("matplotlib.backend_bases", "plots", _never_wait_for_a_click)
         self.hooks.wrap(os, "_exit", "the end of the job", before=lambda status: self.save())
         with suppress(AttributeError):  # before Python 3.8
@@ -172,8 +178,10 @@ class DryRun:
     def _record(self) -> Dict[str, Any]:
         site, rank = sites.site, os.environ.get("RANK", "")
         record = self.ledger.record(site)
-        for place, matters in list(self.conditions.steered.items()):
-            self.note("branch" if matters else "aside", "a truth value", place)
+        for test in sorted(self.made_up.tests, key=lambda test: test.place):
+            self.note("aside", "a truth value", test.place)
+        for place in self.made_up.compounding():
+            self.note("compounding", "a truth value", place)
         record.update(
             pid=os.getpid(),
             operations=self.operations.record(site),
@@ -182,7 +190,8 @@ class DryRun:
             notes=[{"kind": kind, "text": text, "site": site(place)} for kind, text, place in list(self._notes)],
             cuts=[dict(cut, site=site(place)) for (place, _), cut in list(self.loops.cuts.items())],
             growths=[dict(found, site=site(found["site"]), loop=site(found["loop"])) for found in self.loops.growths],
-            unreached=[dict(found, site=site(found["site"])) for found in self.conditions.unreached()],
+            unreached=[dict(found, site=site(found["site"])) for found in self.branches.unreached()],
+            has_steered=self.made_up.has_steered,
         )
         record.update(self._resident.facts(), **self.facts)
         return record

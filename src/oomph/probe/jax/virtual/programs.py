@@ -172,7 +172,8 @@ class Program:
         shape, dtype = self._executable.results[index]
         if bytes_of(shape, dtype) > values.TINY:
             return None
-        return counters.get(index, values.invent(self.name, shape, dtype, self._ledger.made_up_loss))
+        is_index = bool(shape) and dtype.kind in "iu"
+        return counters.get(index, 0 if is_index else self._run.made_up.value(dtype.kind, self.name))
 
     def _counters(self, call: Call, arrays: List[Any]) -> Dict[int, Any]:
         """A whole number that a step takes and gives back most likely counts the steps."""

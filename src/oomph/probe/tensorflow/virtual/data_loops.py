@@ -86,7 +86,7 @@ def _batches(call: "Call", dataset: Any, types: List[int], sizes: List[int]) -> 
         survey = survey_of(lambda: next_batch(real, iterator, types), max(extents), cut, keeps_last=True)
         cut.update(turns=len(sizes) + len(survey.items), seen=max(cut["seen"], len(sizes) + survey.count))
         if survey.is_complete:
-            cut.update(is_last_seen=True, is_largest_seen=True, length=len(sizes) + survey.count)
+            cut.update(is_largest_seen=True, length=len(sizes) + survey.count)
         for batch in survey.items:
             yield batch, survey.count > len(survey.items) or not survey.is_complete
     finally:

@@ -26,13 +26,13 @@ class _Tag:
         self.buffer, self.content, self.is_known, self.holds = value.buffer, value.content, value.is_known, holds
 
 
-def _without_a_copy(to_array: Any, conditions: Any) -> Any:
+def _without_a_copy(to_array: Any, made_up: Any) -> Any:
     """Saving a model asks for each weight as an array, and zeros take no RAM until they are written."""
 
     def array_of(tensor: Any, *args: Any, **kwargs: Any) -> Any:
         tag = getattr(tensor, _TAG, None)
-        if tag is not None and not tag.is_known and tensor._rank():
-            conditions.gave_made_up_arrays = True
+        if tag is not None and not tag.is_known:
+            made_up.note_read()
         if tag is None or tag.is_known or size_of(tensor._shape_tuple(), tensor.dtype) < _LEAST_LEFT_BLANK:
             return to_array(tensor, *args, **kwargs)
         dtype = args[0] if args else kwargs.get("dtype")
@@ -60,7 +60,7 @@ class Eager:
                 setattr(
                     compat.EagerTensorBase,
                     name,
-                    _without_a_copy(getattr(compat.EagerTensorBase, name), machine.run.conditions),
+                    _without_a_copy(getattr(compat.EagerTensorBase, name), machine.run.made_up),
                 )
         hooks.wrap(compat.EagerTensorBase, "_copy_nograd", "copies", after=self._copied)
         hooks.wrap(compat.EagerTensorBase, "__bool__", "branches", before=self._tested)
@@ -128,7 +128,7 @@ class Eager:
     def _tested(self, tensor: Any) -> None:
         tag = getattr(tensor, _TAG, None)
         if tag is not None and not tag.is_known:
-            self._machine.run.conditions.made_up_at = sites.caller()
+            self._machine.run.made_up.note_read()
 
     def _execute(
         self, op_name: Any, num_outputs: int, inputs: Any, attrs: Any, ctx: Any, name: Any = None

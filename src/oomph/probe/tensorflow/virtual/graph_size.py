@@ -1,6 +1,8 @@
 """A graph that is added to while the job trains, and when it is written out."""
 
 import weakref
+import functools
+import math
 from collections import Counter
 from typing import Any, Dict, List, Optional, Tuple
 
@@ -42,7 +44,7 @@ class GraphSize:
 
     def _written(self, graph: Any, *args: Any, **kwargs: Any) -> None:
         if self._run.ledger.steps and graph in self._versions:
-            self._saves.append((sites.caller(), self._run.conditions.period))
+            self._saves.append((sites.caller(), self._run.ledger.step))
 
     def _report(self) -> None:
         steps = sorted(self._added)
@@ -50,7 +52,9 @@ class GraphSize:
             return
         typical = sorted(steps, key=lambda step: sum(self._added[step].values()))[len(steps) // 2]
         lines = self._added[typical]
-        each, (place, period) = sum(lines.values()), self._saves[0] if self._saves else (None, 0)
+        each, place = sum(lines.values()), self._saves[0][0] if self._saves else None
+        saves = [step for at, step in self._saves if at == place]
+        period = functools.reduce(math.gcd, (later - step for step, later in zip(saves, saves[1:])), 0)
         self._run.facts["graph_growth"] = {
             "site": sites.site(max(lines, key=lambda line: (lines[line] >> 12, -line[1] if line else 0))),
             "bytes": each,

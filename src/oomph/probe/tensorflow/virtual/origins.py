@@ -63,7 +63,7 @@ class Origins:
     def _mapped(self, source_map: Any, *args: Any, **kwargs: Any) -> None:
         for line, origin in source_map.items():
             place = self._converted[line.filename, line.lineno] = (origin.loc.filename, origin.loc.lineno)
-            self._run.conditions.reach_line(place)
+            self._run.branches.reach_line(place)
 
     def _attach_to_layers(self, module: Any) -> None:
         layer = vars(module).get("Layer")

@@ -17,8 +17,6 @@ _HANDLES = ("resource", "variant")
 _HOST = re.compile(
     r"Iterator|Dataset|Queue|Reader|Table|PyFunc|^Decode|^Parse|^ReadFile|^Optional|Stage|Unstage|SeedGenerator|Barrier"
 )
-_INDICES = ("ArgMax", "ArgMin", "Multinomial", "TopKV2", "Where", "StatelessMultinomial")
-_TRUE = ("All", "IsFinite")
 
 
 def is_worth_knowing(shape: Shape, dtype: Any) -> bool:
@@ -49,7 +47,7 @@ class _Thread(threading.local):
 
 class Real:
     def __init__(self, run: DryRun) -> None:
-        self._ledger, self._conditions = run.ledger, run.conditions
+        self._ledger, self._made_up = run.ledger, run.made_up
         self.thread = _Thread()
         self._zeros: Any = None
         self._answers: Dict[Any, List[Any]] = {}
@@ -106,16 +104,12 @@ class Real:
             return numpy.full(shape, b"", object)
         if count_of(shape) > _MOST_WHOLE:
             return zeros(shape, dtype.as_numpy_dtype)
-        if dtype.is_bool:
-            filler: float = operation in _TRUE
-        elif dtype.is_integer:
-            filler = not shape and operation not in _INDICES
-        else:
-            filler = 1 / shape[-1] if shape and shape[-1] > 1 else self._ledger.made_up_loss
-        array = numpy.full(shape, filler, dtype.as_numpy_dtype)
-        if dtype.is_floating and not shape:
-            self._conditions.made_up_number = float(array)
-        return array
+        filler = self._made_up.value("b" if dtype.is_bool else "i" if dtype.is_integer else "f", operation)
+        if shape and dtype.is_integer:
+            filler = 0  # labels or indices
+        elif shape and dtype.is_floating and shape[-1] > 1:
+            filler = 1 / shape[-1]  # probabilities
+        return numpy.full(shape, filler, dtype.as_numpy_dtype)
 
     def blank(self, shape: Shape, dtype: Any) -> Any:
         """A real tensor of zeros that takes no RAM: all of them point into one mapping that nothing writes."""

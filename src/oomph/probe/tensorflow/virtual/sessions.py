@@ -82,8 +82,8 @@ class Sessions:
         results, kept = machine.run_program(program, arguments, state.variables, machine.devices.default)
         self._size.look(session.graph)
         answers = [machine.real.array_of(value, tensor.op.type)[()] for value, tensor in zip(results, fetches)]
-        if any(value.shape and not value.is_known for value in results):
-            machine.run.conditions.gave_made_up_arrays = True
+        if any(not value.is_known for value in results):
+            machine.run.made_up.note_read()
         del holds, kept
         return answers
 

@@ -223,6 +223,24 @@ def loader_parts() -> Tuple[Any, Any]:
     return torch.utils.data.dataloader._BaseDataLoaderIter, torch.utils.data._utils.worker
 
 
+def index_batches_of(iterator: Any) -> Any:
+    return iterator._sampler_iter
+
+
+def load_batch(iterator: Any, indices: Any) -> Any:
+    return iterator._dataset_fetcher.fetch(indices)
+
+
+def set_up_as_a_worker(loader: Any) -> None:
+    """For a loader that is read in this process instead."""
+    worker = torch.utils.data._utils.worker
+    worker._worker_info = worker.WorkerInfo(id=0, num_workers=1, seed=torch.initial_seed(), dataset=loader.dataset)
+    try:
+        loader.worker_init_fn(0)
+    finally:
+        worker._worker_info = None
+
+
 def make_numbered_devices_work(module: Any) -> None:
     """`torch.device(0)` asks C++ for the accelerator. A CPU build has none until a spare back end is given a name."""
     if torch.version.cuda or torch.version.hip:
@@ -291,12 +309,31 @@ def around_wrapper_subclasses(wrap: Callable[[Any], Any]) -> None:
     Tensor._make_wrapper_subclass = staticmethod(wrap(Tensor._make_wrapper_subclass))
 
 
-def lightning_validation_is_due(loop: Any, batch: int) -> bool:
-    return bool(loop.trainer.enable_validation and loop.batch_progress.current.ready == batch)
+def lightning_loops(package: Any) -> Tuple[Any, Any]:
+    """The classes of its loop over epochs, and of its loop over an epoch's batches."""
+    return package.loops._FitLoop, package.loops._TrainingEpochLoop
 
 
-LIGHTNING_CHECKS = ("_TrainingEpochLoop", "_should_check_val_fx")
-LIGHTNING_EPOCHS = ("_FitLoop", "on_advance_end")
+def lightning_batches(trainer: Any) -> Tuple[int, int]:
+    """How many have begun in this epoch, and in all."""
+    progress = trainer.fit_loop.epoch_loop.batch_progress
+    return progress.current.ready, progress.total.ready
+
+
+def advance_lightning(trainer: Any, epochs: int, batches: int, steps: int) -> None:
+    loop = trainer.fit_loop.epoch_loop
+    updates = (loop.automatic_optimization.optim_progress.optimizer.step, loop.manual_optimization.optim_step_progress)
+    moves = [(trainer.fit_loop.epoch_progress.total, epochs), (trainer.fit_loop.epoch_progress.current, epochs)]
+    moves += [(loop.batch_progress.total, batches), (loop.batch_progress.current, 0 if epochs else batches)]
+    for tracker, count in (*moves, *((progress.total, steps) for progress in updates)):
+        for stage in vars(tracker):
+            setattr(tracker, stage, getattr(tracker, stage) + count)
+    loop._batches_that_stepped += steps
+
+
+def never_stop_lightning_early(package: Any) -> None:
+    """A made-up score never ends the job."""
+    package.callbacks.EarlyStopping._evaluate_stopping_criteria = lambda callback, score: (False, None)
 
 
 def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:

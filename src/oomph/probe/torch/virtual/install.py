@@ -5,7 +5,20 @@ import threading
 from typing import Any, Callable
 
 from ...dry.session import DryRun
-from . import autocast, compat, composites, cuda, distributed, files, keras, loaders, names, recurrent, trainers
+from . import (
+    autocast,
+    compat,
+    composites,
+    cuda,
+    distributed,
+    files,
+    keras,
+    lightning,
+    loaders,
+    names,
+    recurrent,
+    trainers,
+)
 from .compat import torch
 from .kernel import Kernel
 from .memory import Memory
@@ -18,6 +31,7 @@ def install(run: DryRun) -> Callable[[Any], None]:
     compat.import_what_inspects_torch()
     # What is really computed is small, and threads would only wait for each other.
     torch.set_num_threads(1)
+    torch.default_generator.manual_seed(0)  # a job that sets no seed gets the same answer each time
     memory = Memory(run)
     training = Training(run, memory)
     steps = Steps(run, memory)
@@ -32,6 +46,7 @@ def install(run: DryRun) -> Callable[[Any], None]:
     files.attach(run, memory, training)
     distributed.attach(run, memory)
     trainers.attach(run)
+    lightning.attach(run)
     _run_eagerly(run)
     compat.intercept(Kernel(run, memory, training, steps))
     _start_in_every_thread(with_autocast=not run.ledger.counts_host)

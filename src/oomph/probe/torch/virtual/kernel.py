@@ -309,10 +309,7 @@ class Kernel:
             if dtype is not torch.bool and not dtype.is_floating_point:
                 self._selections.want(args[0])
             self._values.note_read(next((block for block in blocks if block and not block.is_known), None), dtype)
-        value = operation.run(*args) if has_data else self._values.invent(operation.name, dtype)
-        if not is_known and dtype.is_floating_point:
-            self._run.conditions.made_up_number = value
-        return value
+        return operation.run(*args) if has_data else self._values.invent(operation.name, dtype)
 
     def _pack(self, device: int, where: Where, padded: Any, lengths: Any, batch_first: bool) -> Any:
         """The lengths are on the host and true, so the sizes of the steps come from packing one column."""
@@ -353,8 +350,9 @@ class Kernel:
                     tensor.fill_(self._values.invent(name, tensor.dtype))
 
     def _carry_projections(self, result: Any, blocks: List[Optional[Block]]) -> None:
-        """Had the loop run whole, there would have been more to join."""
-        extra = sum(block.projected for block in set(blocks) if block is not None and block.stand_ins)
+        """Had the loop run whole, there would have been more to join, unless its list was filled out with repeats."""
+        growing = [block for block in blocks if block is not None]
+        extra = sum(block.projected for block in growing) if len(set(growing)) == len(growing) else 0
         joined = self._memory.block_of(result) if extra else None
         if joined is not None:
             self._ledger.project(joined, extra, 0)

@@ -1,73 +1,73 @@
-"""Hugging Face's Trainer and Lightning: their epochs are cut, and their scheduled evaluation is brought forward."""
+"""Hugging Face's Trainer. Its epochs and steps are loops like the user's own, with its schedule and counters."""
 
 import functools
-import itertools
-from typing import Any, Optional
+import math
+from typing import Any, Dict, Hashable, Optional
 
-from ...core import sites
-from ...dry.loops import Loop
+from ...dry.loops import LibraryLoop
 from ...dry.session import DryRun
-from . import compat
 
-_EARLY = 2  # the step or batch after which to evaluate: the optimizer's state exists by then
+
+class _Training:
+    def __init__(self, run: DryRun, arguments: Any, state: Any, loader: Any) -> None:
+        self._loops, self._arguments, self._state = run.loops, arguments, state
+        try:
+            self._in_an_epoch = max(math.ceil(len(loader) / arguments.gradient_accumulation_steps), 1)
+        except TypeError:  # a stream
+            self._in_an_epoch = state.max_steps
+        epochs = math.ceil(state.max_steps / self._in_an_epoch) - state.global_step // self._in_an_epoch
+        self._epochs = LibraryLoop(run.loops, "the Trainer's epochs", range(epochs))
+        self._steps: Optional[LibraryLoop] = None
+        self._is_cut_short = False
+
+    def _schedule(self, start: int, turn: int, epochs: int) -> Hashable:
+        arguments, state, step = self._arguments, self._state, start + epochs * self._in_an_epoch + turn + 1
+        evaluates = arguments.eval_strategy == "steps" and step % state.eval_steps == 0 and step >= arguments.eval_delay
+        saves = arguments.save_strategy == "steps" and state.save_steps > 0 and step % state.save_steps == 0
+        return evaluates, saves
+
+    def on_epoch_begin(self, control: Any) -> None:
+        state = self._state
+        state.global_step += (self._epochs.advance() or 0) * self._in_an_epoch
+        state.epoch = state.global_step / self._in_an_epoch
+        steps = min(self._in_an_epoch - state.global_step % self._in_an_epoch, state.max_steps - state.global_step)
+        schedule = functools.partial(self._schedule, state.global_step)
+        self._steps = LibraryLoop(self._loops, "the Trainer's steps", range(steps), schedule)
+
+    def on_step_begin(self, control: Any) -> None:
+        skipped = self._steps.advance() if self._steps else 0
+        self._state.global_step += skipped or 0
+        self._is_cut_short = skipped is None
+
+    def on_step_end(self, control: Any) -> None:
+        self._state.epoch = self._state.global_step / self._in_an_epoch
+        if self._steps and self._steps.turn == self._steps.length:
+            control.should_epoch_stop = True  # a batch that was fetched ahead may be left
+        if self._is_cut_short:
+            control.should_training_stop = True
+
+    def on_epoch_end(self, control: Any) -> None:
+        self._steps = None
 
 
 def attach(run: DryRun) -> None:
-    run.hooks.after_import("transformers.trainer_callback", "the Trainer", functools.partial(_trainer, run))
-    for package in ("lightning.pytorch", "pytorch_lightning"):
-        run.hooks.after_import(f"{package}.loops.fit_loop", "Lightning", functools.partial(_lightning_epochs, run))
-        run.hooks.after_import(f"{package}.loops.training_epoch_loop", "Lightning", _lightning_validation)
+    run.hooks.after_import("transformers.trainer_callback", "the Trainer", functools.partial(_follow, run))
 
 
-def _epochs(run: DryRun, count: Optional[int]) -> Loop:
-    turns = range(count) if count is not None and count >= 0 else itertools.count()
-    loop = Loop(run.loops, sites.caller(), turns, is_users=False, of="epochs")
-    next(loop, None)
-    return loop
+def _follow(run: DryRun, module: Any) -> None:
+    trainings: Dict[int, _Training] = {}
 
+    def on_event(handler: Any, event: str, arguments: Any, state: Any, control: Any, **more: Any) -> None:
+        if event == "on_train_begin":
+            run.facts["dialect"] = "trainer"
+            trainings[id(handler)] = _Training(run, arguments, state, handler.train_dataloader)
+        elif event == "on_train_end":
+            trainings.pop(id(handler), None)
+        elif id(handler) in trainings and hasattr(_Training, event):
+            getattr(trainings[id(handler)], event)(control)
 
-def _trainer(run: DryRun, module: Any) -> None:
-    epochs = {}
+    def be_patient(result: Any, callback: Any, *args: Any, **kwargs: Any) -> None:
+        callback.early_stopping_patience_counter = 0  # a made-up score never ends the job
 
-    def on_train_begin(result: Any, callback: Any, args: Any, state: Any, *rest: Any, **more: Any) -> None:
-        run.facts["dialect"] = "trainer"
-        epochs[id(callback)] = _epochs(run, int(state.num_train_epochs))
-
-    def on_step_end(result: Any, callback: Any, args: Any, state: Any, control: Any, **more: Any) -> None:
-        if state.global_step == _EARLY:
-            control.should_evaluate = control.should_evaluate or args.eval_strategy == "steps"
-            control.should_save = control.should_save or args.save_strategy == "steps"
-
-    def on_epoch_end(result: Any, callback: Any, args: Any, state: Any, control: Any, **more: Any) -> None:
-        if id(callback) in epochs and next(epochs[id(callback)], None) is None:
-            control.should_training_stop = True
-
-    for callback in (on_train_begin, on_step_end, on_epoch_end):
-        run.hooks.wrap(module.DefaultFlowCallback, callback.__name__, "the Trainer", after=callback)
-
-
-def _lightning_epochs(run: DryRun, module: Any) -> None:
-    epochs = {}
-
-    def start(loop: Any) -> None:
-        run.facts["dialect"] = "lightning"
-        epochs[id(loop)] = _epochs(run, loop.max_epochs)
-
-    def end(result: Any, loop: Any) -> None:
-        if next(epochs[id(loop)], None) is None:
-            loop.trainer.should_stop, loop.min_epochs, loop.epoch_loop.min_steps = True, 0, None
-
-    owner, name = compat.LIGHTNING_EPOCHS
-    run.hooks.wrap(getattr(module, owner), "on_run_start", "Lightning", before=start)
-    run.hooks.wrap(getattr(module, owner), name, "Lightning", after=end)
-
-
-def _lightning_validation(module: Any) -> None:
-    """It validates after an epoch's last batch, which a cut epoch never gets to."""
-    owner, name = compat.LIGHTNING_CHECKS
-    is_due = getattr(getattr(module, owner), name)
-
-    def check(loop: Any, *args: Any, **kwargs: Any) -> bool:
-        return bool(is_due(loop, *args, **kwargs)) or compat.lightning_validation_is_due(loop, _EARLY)
-
-    setattr(getattr(module, owner), name, check)
+    run.hooks.wrap(module.CallbackHandler, "call_event", "the Trainer", before=on_event)
+    run.hooks.wrap(module.EarlyStoppingCallback, "check_metric_value", "the Trainer", after=be_patient)

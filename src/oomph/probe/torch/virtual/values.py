@@ -22,14 +22,19 @@ _ALWAYS_AFFORDABLE, _ALL_REAL_FLOATS, _ALL_REAL = 256 * _KIB, 192 * _MIB, 384 * 
 _TORCH = tuple(
     os.path.join(os.path.dirname(torch.__file__), part) for part in ("distributions", "amp", "__init__", "_tensor_str")
 )
-_TRUE = ("all", "_is_all_true", "equal", "allclose")
-VERDICTS = (*_TRUE, "any", "_is_any_true")  # on made-up data, these say that all is well
-_INDICES = ("argmax", "argmin", "max", "min", "multinomial", "topk", "sort", "nonzero", "_unique2", "mode", "median")
+VERDICTS = ("all", "_is_all_true", "equal", "allclose", "any", "_is_any_true")  # on made-up data, they say all is well
 
 
 class Values:
     def __init__(self, run: DryRun, memory: Memory) -> None:
         self._run, self._ledger, self._memory = run, run.ledger, memory
+        for name in ("numpy", "tolist"):  # neither is an operation
+            run.hooks.wrap(torch.Tensor, name, "made-up values", before=self._note_copy)
+
+    def _note_copy(self, tensor: Any, *args: Any, **kwargs: Any) -> None:
+        block = self._memory.block_of(tensor)
+        if block is not None and not block.is_known:
+            self._run.made_up.note_read()
 
     def can_afford(self, results: Sequence[Fresh], device: int) -> bool:
         for dtype, _, _, size in results:
@@ -41,25 +46,18 @@ class Values:
         return True
 
     def invent(self, name: str, dtype: Any) -> Any:
-        """What a healthy job would give: no NaN, a loss that falls, a valid index, a count that can be divided by."""
-        if dtype is torch.bool:
-            return name in _TRUE
-        if dtype.is_floating_point or dtype.is_complex:
-            return self._ledger.made_up_loss
-        return 0 if name in _INDICES else 1
+        kind = "b" if dtype is torch.bool else "f" if dtype.is_floating_point or dtype.is_complex else "i"
+        return self._run.made_up.value(kind, name)
 
     def note_read(self, block: Optional[Block], dtype: Any) -> None:
-        """The job has turned a tensor into Python values. Outside a model, numbers are taken to be for the log."""
+        """The job has turned a tensor into Python values."""
         if block is None or block.is_known:
             return
         made_up.begin()
-        if dtype.is_floating_point:
-            return
         reader = next(frame for frame in sites.frames() if not frame.f_code.co_filename.startswith(sites.PROBE))
         file = reader.f_code.co_filename
         if file.startswith(_TORCH) or source.checks_health((file, reader.f_lineno)):
             return  # PyTorch checks its arguments, and the job that all is well
-        if dtype is torch.bool and sites.is_users(file):
-            self._run.conditions.made_up_at = (file, reader.f_lineno)
-        if self._ledger.depth:
+        self._run.made_up.note_read()
+        if self._ledger.depth and not dtype.is_floating_point:
             self._run.note(*(("branch", "a truth value") if dtype is torch.bool else ("number", "a whole number")))

@@ -1,0 +1,104 @@
+"""A loop's items: served to real turns, and shown to rehearsed ones without being loaded."""
+
+from collections import deque
+from typing import Any, Deque, Dict, Iterator, List, Optional, Tuple
+
+from .batches import END, Extent, Reading, extent_of, has_arrays, length_of, shapes_in
+from .rehearsal.values import is_plain
+
+_MOST_PARTS = 8
+
+
+def _outline(item: Any) -> Any:
+    """The item without its data."""
+    if type(item) is tuple and len(item) <= _MOST_PARTS:
+        return tuple(map(_outline, item))
+    return item if is_plain(item) and not has_arrays(item) else None
+
+
+def _strides(before: Any, after: Any, turns: int) -> Any:
+    if type(before) is tuple and type(after) is tuple and len(before) == len(after):
+        return tuple(_strides(one, other, turns) for one, other in zip(before, after))
+    return (after - before) // turns if type(before) is int and type(after) is int else 0
+
+
+def _advanced(item: Any, strides: Any, turns: int) -> Any:
+    if type(strides) is tuple:
+        fits = type(item) is tuple and len(item) == len(strides) and any(strides)
+        return tuple(_advanced(part, stride, turns) for part, stride in zip(item, strides)) if fits else item
+    return item + strides * turns if strides and type(item) is int else item
+
+
+def _is_experiment(item: Any) -> bool:
+    """Neither data nor plain values, but a model, a configuration or the like."""
+    return _outline(item) is None and not has_arrays(item) or (type(item) is tuple and any(map(callable, item)))
+
+
+class Items:
+    """It never holds on to an item that it has served, since that would keep its tensors alive."""
+
+    def __init__(self, iterable: Any) -> None:
+        self.length = length_of(iterable)
+        self.is_listed = isinstance(iterable, (list, tuple, set, dict))
+        self.is_range = isinstance(iterable, range)
+        self.source: Iterator[Any] = iter(iterable)
+        self.waiting: Deque[Any] = deque()  # taken from the source, and not yet served
+        self.extra: List[Any] = []  # the largest of those that were skipped
+        self.has_data = self.varies = self.are_experiments = False
+        self.largest: Extent = (0, 0)
+        self.taken = 0
+        self.lag = 0  # turns that were skipped without taking an item
+        self._outlines: List[Tuple[int, Any]] = []
+        self._shapes: Any = None
+        self._strides: Any = 0
+
+    def take(self) -> Any:
+        self.taken += 1
+        item = self.waiting.popleft() if self.waiting else next(self.source, END)
+        return _advanced(item, self._strides, self.lag) if self.lag and item is not END else item
+
+    def put_back(self, items: List[Any]) -> None:
+        self.waiting.extendleft(_advanced(item, self._strides, -self.lag) for item in reversed(items))
+
+    def note(self, turn: int, item: Any) -> None:
+        if type(item) is not int:
+            self.are_experiments = self.are_experiments or (item is not None and _is_experiment(item))
+            if has_arrays(item) and not callable(item):
+                shapes, self.has_data = shapes_in(item), True
+                self.varies = self.varies or (self._shapes not in (None, shapes) and turn != self.length)
+                self._shapes, self.largest = shapes, tuple(map(max, self.largest, extent_of(item)))  # type: ignore[assignment]
+        self._outlines = [*self._outlines[-1:], (turn, _outline(item))]
+        if len(self._outlines) == 2 and not self.lag:
+            (first, before), (last, after) = self._outlines
+            self._strides = _strides(before, after, max(last - first, 1))
+
+    def imagined(self, turn: int) -> Any:
+        """The counters in the item of this turn, such as those of `enumerate`."""
+        seen, outline = self._outlines[-1]
+        return _advanced(outline, self._strides, turn - seen)
+
+    @property
+    def sample(self) -> Any:
+        return self._outlines[-1][1] if self._outlines else None
+
+
+class Largest:
+    """The fullest and the longest of the items that are read and not run."""
+
+    def __init__(self, extent: Extent, reading: Reading) -> None:
+        self.reading = reading
+        self._records = {"fullest": extent, "longest": extent[::-1]}
+        self.kept: Dict[str, Tuple[int, Any]] = {}
+
+    def offer(self, turn: int, item: Any, varies: bool) -> Optional[bool]:
+        """Whether it is a record, or None once enough has been read."""
+        extent, is_record = extent_of(item), False
+        for name, measure in (("fullest", extent), ("longest", extent[::-1])):
+            if measure > self._records[name]:
+                self._records[name], self.kept[name], is_record = measure, (turn, item), True
+        return is_record if self.reading.add(item, varies or bool(self.kept)) else None
+
+    def before(self, turn: int) -> List[Any]:
+        return [
+            item for seen, item in sorted(dict(self.kept.values()).items(), key=lambda pair: pair[0]) if seen < turn
+        ]

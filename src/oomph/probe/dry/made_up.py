@@ -1,0 +1,147 @@
+"""The one policy for values that a dry run has to make up, whatever the framework.
+
+They are those of a healthy job. They never end a job early. Where one decides a test, and the side not taken may change
+memory, that side is run as well; what cannot be settled so is a doubt.
+"""
+
+import ast
+import re
+import sys
+from typing import Any, Dict, List, Optional, Set, Tuple
+
+from ..core import sites, source
+from .branches import Branches, Test
+from .flows import Flows
+from .ledger import Ledger, Place
+from .rehearsal import may_change_memory
+from .syntax import clauses_of, dotted_name
+
+_ALL_IS_WELL = re.compile(r"(?:^|_)all(?:$|_|close)|equal|finite", re.I)
+_INDICES = re.compile(r"arg|^(?:max|min|multinomial|topk|sort|nonzero|where|topkv2|statelessmultinomial|_unique2|mode|median)$", re.I)
+_EXITS = ("exit", "quit", "sys.exit", "os._exit")
+_WORTH_ANOTHER_RUN = 1.05  # times the peak at which a side was last run
+_SMALLEST_SIZE = 4096  # bytes; a line that allocates less only handles scores
+
+
+class MadeUp:
+    def __init__(self, ledger: Ledger, branches: Branches, loops: Any, steers: bool) -> None:
+        self._ledger, self._branches, self._loops, self._steers = ledger, branches, loops, steers
+        self._flows, self._scopes_read = Flows(), 0
+        self._has_sources, self._reads = False, 0
+        self._judged: Dict[Tuple[str, bool], bool] = {}  # whether each side may change memory
+        self._run_at: Dict[Tuple[str, bool], int] = {}  # the job's peak when each was last run
+        self.tests: Set[Test] = set()  # that a made-up value decided
+        self.has_steered = False
+
+    @property
+    def loss(self) -> float:
+        """It falls slowly."""
+        return 0.25 + 25 / (100 + self._ledger.steps)
+
+    def value(self, kind: str, operation: str) -> Any:
+        """For NumPy's kind of type: no NaN, a loss that falls, a valid index, a count that can be divided by."""
+        if kind == "b":
+            return bool(_ALL_IS_WELL.search(operation))
+        if kind in "iu":
+            return 0 if _INDICES.search(operation) else 1
+        return self.loss
+
+    def note_read(self) -> None:
+        """Call this whenever the job turns a made-up tensor into Python's or NumPy's values."""
+        self._reads += 1
+        frame: Any = sys._getframe(1)
+        while frame is not None and not sites.is_users(frame.f_code.co_filename):
+            frame = frame.f_back
+        if frame is not None:
+            place = (frame.f_code.co_filename, frame.f_lineno)
+            self._flows.made_up.add([("read", place)])
+            self._has_sources = True
+
+    def note_unforeseen(self, node: Any) -> None:
+        """The value is true, but nothing says what it will be in the turns that are skipped."""
+        self._flows.unforeseen.add(("site", clause.site) for clause, _ in clauses_of(node))
+        self._has_sources = True
+
+    def ask(self, site: str, number: int, value: Any) -> bool:
+        """Gives the truth of one clause of a test, or the truth that the policy wants of it."""
+        if type(value) is bool or not hasattr(type(value), "shape"):
+            truth = bool(value)
+        else:  # a tensor, which is read only now
+            reads, truth = self._reads, bool(value)
+            if self._reads > reads:
+                self._flows.made_up.add([("clause", site, number)])
+        if not self._has_sources:
+            return truth
+        while self._scopes_read < len(self._branches.scopes_run):
+            self._scopes_read += 1
+            scope = self._branches.sources.statement(self._branches.scopes_run[self._scopes_read - 1])
+            if scope is not None:
+                self._flows.add_scope(scope)
+        clause = ("clause", site, number)
+        is_made_up = clause in self._flows.made_up.symbols
+        if not is_made_up and clause not in self._flows.unforeseen.symbols:
+            return truth
+        test, node = self._branches.tests.get(site), self._branches.sources.statement(site)
+        if test is None or node is None or source.checks_health(test.place):
+            return truth
+        if not hasattr(value, "__index__") and not hasattr(value, "__float__") and not hasattr(value, "dtype"):
+            return truth  # it asks whether a list has anything in it, or the like
+        if is_made_up:
+            self.tests.add(test)
+        is_positive = clauses_of(node.test)[number][1]
+        outcome = truth == is_positive
+        wanted = self._wanted(test, node, outcome, is_made_up, sys._getframe(1))
+        self.has_steered = self.has_steered or wanted != outcome
+        return wanted == is_positive
+
+    def _wanted(self, test: Test, node: Any, outcome: bool, is_made_up: bool, frame: Any) -> bool:
+        loop = next((loop for loop in reversed(self._loops.running()) if loop.name == test.loop), None)
+        is_last = loop is not None and loop.length is not None and loop.turn >= loop.length
+        ending = _ending_of(node, outcome, test)
+        if ending and is_made_up and self._steers and not is_last:
+            is_bounded = isinstance(self._branches.sources.statement(test.loop or ""), ast.For)
+            if ending == "job" or (loop.is_working if loop else is_bounded and self._ledger.depth):
+                self._is_worth_running(test, outcome, frame)
+                return not outcome
+        other = _ending_of(node, not outcome, test)
+        if other != "job" and self._is_worth_running(test, not outcome, frame) and self._steers:
+            if not other or is_last:
+                self._run_at[test.site, not outcome] = self._ledger.most
+                self._ledger.assume(test.place, is_lasting=self._sets_a_size(self._flows.assigned[test.site]))
+                return not outcome
+        self._run_at[test.site, outcome] = self._ledger.most
+        return outcome
+
+    def _is_worth_running(self, test: Test, outcome: bool, frame: Any) -> bool:
+        key = (test.site, outcome)
+        if outcome not in test.sides:
+            return False
+        if key not in self._judged:
+            statements = [self._branches.sources.statement(site) for site in test.statements[outcome]]
+            is_harmless = not may_change_memory(self._loops, frame, statements)
+            assigns = any(isinstance(part, (ast.Assign, ast.AugAssign)) for s in statements for part in ast.walk(s))
+            self._judged[key] = not is_harmless or (assigns and self._decides_more(test))
+            test.sides[outcome].is_doubtful = self._judged[key]
+        return self._judged[key] and self._ledger.most > self._run_at.get(key, -1) * _WORTH_ANOTHER_RUN
+
+    def _decides_more(self, test: Test) -> bool:
+        return self._sets_a_size(self._flows.assigned[test.site])
+
+    def _sets_a_size(self, symbols: Any) -> bool:
+        return bool(symbols) and not self._flows.lines_given(symbols).isdisjoint(self._ledger.places(_SMALLEST_SIZE))
+
+    def compounding(self) -> List[Place]:
+        """The tests under which a size is changed again and again, as often as the true values would have it."""
+        return sorted(test.place for test in list(self.tests) if self._sets_a_size(self._flows.compounded[test.site]))
+
+
+def _ending_of(node: Any, outcome: bool, test: Test) -> Optional[str]:
+    """What this side ends: `job`, `loop`, or nothing."""
+    if isinstance(node, ast.While):
+        return None if outcome else "loop"
+    body = node.body if outcome else node.orelse
+    last = body[-1] if body else None
+    called = getattr(getattr(last, "value", None), "func", None)
+    if isinstance(last, ast.Raise) or (called is not None and dotted_name(called) in _EXITS):
+        return "job"
+    return "loop" if test.loop and isinstance(last, (ast.Break, ast.Return)) else None

@@ -1,0 +1,105 @@
+"""The numbers that the user's code gets from libraries, and how they move from turn to turn.
+
+A rehearsal cannot compute `trainer.global_step` or `sess.run(step)`. It goes by what they gave in real turns.
+"""
+
+import math
+import numbers
+from collections import deque
+from fractions import Fraction
+from typing import Any, Callable, Deque, Dict, List, NamedTuple, Optional
+
+_SAMPLES_KEPT = 24
+
+
+class Sample(NamedTuple):
+    """The first value in one turn of a loop."""
+
+    turn: int
+    value: Any
+    changes: int  # how often the reading had changed by then
+
+
+Samples = Dict[str, List[Sample]]  # by site
+
+
+class Reading:
+    __slots__ = ("changes", "clock", "due", "lag", "raw", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.raw = self.value = value
+        self.changes = self.lag = 0
+        self.clock = -1
+        self.due: Optional[int] = None  # what the counter would be by now, had no turn been skipped
+
+
+class Readings:
+    def __init__(self, observers: Callable[[], List[Any]]) -> None:
+        """`observers` gives the loops whose turns are sampled."""
+        self.all: Dict[str, Reading] = {}
+        self.draws: Dict[str, Deque[Any]] = {}  # random numbers that a rehearsal has drawn for the turns to come
+        self.clock = 0  # moves on whenever such a loop begins a turn
+        self._observers = observers
+        self._is_number: Dict[type, bool] = {}
+
+    def read(self, site: str, value: Any) -> Any:
+        if self.draws and self.draws.get(site):
+            return self.draws[site].popleft()
+        is_number = self._is_number.get(type(value))
+        if is_number is None:
+            is_number = self._is_number[type(value)] = issubclass(type(value), numbers.Real)
+        if not is_number:
+            return value
+        reading = self.all.get(site) or self.all.setdefault(site, Reading(value))
+        if reading.due is not None or reading.lag:
+            value = self._caught_up(reading, value)
+        if value != reading.value:
+            reading.value = value
+            reading.changes += 1
+        if reading.clock != self.clock:
+            reading.clock = self.clock
+            for loop in self._observers():
+                samples = loop.samples.setdefault(site, [])
+                if not samples or samples[-1].turn != loop.turn:
+                    samples.append(Sample(loop.turn, value, reading.changes))
+                    del samples[:-_SAMPLES_KEPT]
+        return value
+
+    def _caught_up(self, reading: Reading, raw: Any) -> Any:
+        """A counter that stood still while turns were skipped is read as if it had gone on."""
+        if reading.due is not None:
+            reading.lag, reading.due = max(reading.due - raw, 0), None
+        elif raw < reading.raw or raw - reading.raw >= reading.lag > 1:  # it has started again, or caught up
+            reading.lag = 0
+        reading.raw = raw
+        return raw + reading.lag if reading.lag and is_whole(raw) else raw
+
+    def put_back(self, draws: List[Any]) -> None:
+        for site, value in reversed(draws):
+            self.draws.setdefault(site, deque()).appendleft(value)
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def rate_of(samples: List[Sample]) -> Optional[Fraction]:
+    """By how much a counter moves in each turn. None if it is no counter."""
+    if samples[0].value == samples[-1].value and all(sample.value == samples[0].value for sample in samples):
+        return Fraction(0)
+    if not all(is_whole(sample.value) for sample in samples):
+        return None
+    # One that moves every few turns is measured between the turns at which it was seen to move.
+    moves = [now for before, now in zip(samples, samples[1:]) if now.value != before.value]
+    is_stairs = len(moves) < len(samples) - 1
+    first, last = (moves[0], moves[-1]) if is_stairs else (samples[0], samples[-1])
+    if first is last:
+        return None
+    rate = Fraction(int(last.value - first.value), last.turn - first.turn)
+    slack = 1 if is_stairs else 0
+    fits = all(abs(value_at(last, rate, sample.turn) - sample.value) <= slack for sample in samples)
+    return rate if fits else None
+
+
+def value_at(sample: Sample, rate: Fraction, turn: int) -> int:
+    return int(sample.value) + math.floor(rate * (turn - sample.turn))

@@ -1,0 +1,105 @@
+"""The user's source as syntax trees, whose nodes have the same names in the code that runs and in what reads it."""
+
+import ast
+from typing import Any, Dict, Iterator, List, Optional, Tuple
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Lambda)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+NO_CONSTANT = object()
+
+
+def parsed(source: Any, path: str) -> Any:
+    """Gives each node a `site`. A variable or a dotted name has one site throughout its function."""
+    tree: Any = ast.parse(source, path)
+    waiting, count = [(tree, 0)], 0
+    while waiting:
+        node, scope = waiting.pop()
+        count += 1
+        dotted = dotted_name(node)
+        node.site = f"{dotted} {scope} {path}" if dotted else f"{count} {path}"
+        node.path = path
+        inner = count if isinstance(node, SCOPES) else scope
+        waiting += [(child, inner) for child in ast.iter_child_nodes(node) if child._fields or child._attributes]
+    return tree
+
+
+def dotted_name(node: ast.AST) -> Optional[str]:
+    if isinstance(node, ast.Attribute):
+        owner = dotted_name(node.value)
+        return f"{owner}.{node.attr}" if owner else None
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def constant_of(node: Any) -> Any:
+    """Before Python 3.8, each kind of literal had its own class."""
+    field = {"Constant": "value", "NameConstant": "value", "Num": "n", "Str": "s", "Bytes": "s"}.get(
+        type(node).__name__
+    )
+    return getattr(node, field) if field else NO_CONSTANT
+
+
+def index_of(subscript: Any) -> Any:
+    return subscript.slice.value if type(subscript.slice).__name__ == "Index" else subscript.slice
+
+
+def last_line_of(node: Any) -> int:
+    return int(getattr(node, "end_lineno", None) or max(getattr(part, "lineno", 0) for part in ast.walk(node)))
+
+
+def within(scope: ast.AST) -> Iterator[Any]:
+    """The nodes of a function or a module, without the insides of the functions that it defines."""
+    waiting = list(ast.iter_child_nodes(scope))
+    while waiting:
+        node = waiting.pop()
+        yield node
+        if not isinstance(node, SCOPES):
+            waiting += ast.iter_child_nodes(node)
+
+
+def yields(node: ast.AST) -> bool:
+    return any(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in within(node))
+
+
+def clauses_of(test: Any, is_positive: bool = True) -> List[Tuple[Any, bool]]:
+    """The parts that `and`, `or` and `not` join, each with whether its truth makes the whole true."""
+    if isinstance(test, ast.BoolOp):
+        return [clause for value in test.values for clause in clauses_of(value, is_positive)]
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return clauses_of(test.operand, not is_positive)
+    return [(test, is_positive)]
+
+
+def parameters_of(function: Any) -> List[str]:
+    """Those that can be given by position."""
+    return [parameter.arg for parameter in (*getattr(function.args, "posonlyargs", ()), *function.args.args)]
+
+
+class Sources:
+    """Each file is parsed a second time, without hooks, only if something asks for it."""
+
+    def __init__(self) -> None:
+        self._texts: Dict[str, Any] = {}
+        self._nodes: Dict[str, Dict[Any, Any]] = {}
+
+    def add(self, path: str, text: Any) -> None:
+        if self._texts.get(path) != text:
+            self._texts[path] = text
+            self._nodes.pop(path, None)
+
+    def _nodes_of(self, path: str) -> Dict[Any, Any]:
+        if path not in self._nodes and path in self._texts:
+            nodes = self._nodes[path] = {}
+            for node in ast.walk(parsed(self._texts[path], path)):
+                if isinstance(node, (ast.stmt, ast.Module)):
+                    nodes[node.site] = node  # type: ignore[union-attr]
+                if isinstance(node, ast.FunctionDef):
+                    nodes[node.name, min(part.lineno for part in (node, *node.decorator_list))] = node
+        return self._nodes.get(path, {})
+
+    def statement(self, site: str) -> Any:
+        return self._nodes_of(site.partition(" ")[2]).get(site)
+
+    def function(self, code: Any) -> Any:
+        """None for a lambda, and for a library's function."""
+        return self._nodes_of(code.co_filename).get((code.co_name, code.co_firstlineno))
