@@ -227,8 +227,6 @@ class Skipper:
         try:
             return rehearsal_of(self._loops, self, frame, self._items.sample)
         except Exception:
-            if __import__("os").environ.get("OOMPH_DEBUG"):
-                __import__("traceback").print_exc()
             self._failures += 1
             return None
 

@@ -62,7 +62,7 @@ class Machine:
 class Program:
     def __init__(self, machine: Machine, executable: Executable) -> None:
         self._machine, self._executable = machine, executable
-        self._memory, self._ledger = machine.memory, machine.run.ledger
+        self._memory, self._ledger, self._policy = machine.memory, machine.run.ledger, machine.run.made_up
         self.name = executable.name
         self._flow = Flow(multiplies=True)  # unless its source says otherwise
         self._names: List[str] = []
@@ -173,7 +173,7 @@ class Program:
         if bytes_of(shape, dtype) > values.TINY:
             return None
         is_index = bool(shape) and dtype.kind in "iu"
-        return counters.get(index, 0 if is_index else self._run.made_up.value(dtype.kind, self.name))
+        return counters.get(index, 0 if is_index else self._policy.value(dtype.kind, self.name))
 
     def _counters(self, call: Call, arrays: List[Any]) -> Dict[int, Any]:
         """A whole number that a step takes and gives back most likely counts the steps."""

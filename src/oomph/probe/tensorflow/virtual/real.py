@@ -47,7 +47,7 @@ class _Thread(threading.local):
 
 class Real:
     def __init__(self, run: DryRun) -> None:
-        self._ledger, self._made_up = run.ledger, run.made_up
+        self._made_up = run.made_up
         self.thread = _Thread()
         self._zeros: Any = None
         self._answers: Dict[Any, List[Any]] = {}
