@@ -1,8 +1,8 @@
 """Holds `oomph plan --device cpu` to real runs, on jobs whose memory changes on a random schedule.
 
-    python benchmarks/plan_schedules.py [--jobs 300] [--first 0]
+    python -m benchmarks.plan_schedules [--jobs 300] [--first 0]
 
-Each job is judged twice: against 97% of its real peak, where "fits" is false, and against 125% of it, where it is right.
+Each job is judged twice: against 97% of its real peak, where "fits" is false, and against 125%, where it is right.
 """
 
 import argparse
@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from random_jobs import job
-
+from benchmarks.random_jobs import job
 from oomph.analysis.plan import report_on
 from oomph.launch.dry_run import Options, dry_run
 from oomph.model.device import Device
@@ -39,7 +38,8 @@ for script in sys.argv[1:]:
     if not os.fork():
         with torch.autograd.profiler.profile(profile_memory=True) as profile, contextlib.redirect_stdout(io.StringIO()):
             kept = runpy.run_path(script, run_name="__main__")
-        events = sorted((e for e in profile.kineto_results.events() if e.name() == "[memory]"), key=lambda e: e.start_ns())
+        events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
+        events.sort(key=lambda event: event.start_ns())
         print(max(itertools.accumulate(event.nbytes() for event in events)), flush=True)
         os._exit(0)
     assert not os.wait()[1], script
@@ -58,9 +58,9 @@ class Result(NamedTuple):
     doubts: tuple[str, ...]
 
 
-def dry_runs(scripts: list[str]) -> list[DryRun]:
+def dry_runs(scripts: list[str], on_cpu: bool = True) -> list[DryRun]:
     card = Device("this machine", 1 << 40, (8, 0))
-    run = dry_run((sys.executable, "-c", _PLAN_EACH, *scripts), card, Options(on_cpu=True, timeout=3600), print)
+    run = dry_run((sys.executable, "-c", _PLAN_EACH, *scripts), card, Options(on_cpu=on_cpu, timeout=3600), print)
     return [
         msgspec.structs.replace(
             run, records=tuple(r for r in run.records if any(o.site and o.site.file == script for o in r.origins))

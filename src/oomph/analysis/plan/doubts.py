@@ -135,7 +135,8 @@ def assumed_in(fit: Fit) -> str | None:
     test = fit.shortage.mark.assumes if fit.shortage else None
     if test is None:
         return None
-    return f"the job needs {format_bytes(fit.total)} if the test at {test} goes its other way, which its true values decide"
+    need = format_bytes(fit.total)
+    return f"the job needs {need} if the test at {test} goes its other way, which its true values decide"
 
 
 def notes_of(run: DryRun) -> list[str]:

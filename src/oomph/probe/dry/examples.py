@@ -29,7 +29,7 @@ class Examples:
         self._count = len(dataset)
         self._alone: Dict[int, Extent] = {}
         self._read: Dict[str, Any] = {}  # the fullest and the longest batch, with their extents
-        self.facts = dict(new_cut(0), total=self._count, unit="examples")
+        self.facts: Dict[str, Any] = dict(new_cut(0), total=self._count, unit="examples")
 
     def largest(self, is_shuffled: bool, varies: bool, suspects: Iterable[int], operations: Any) -> List[Request]:
         """`suspects` are examples that the data set's code treats specially."""
@@ -73,7 +73,7 @@ class Examples:
             if ranked == sorted(ranked) and not ties:
                 return column
             if column.is_data:  # a proxy, such as letters for tokens
-                usual = statistics.median_high(self._size_of(index) for index in spread)  # type: ignore[type-var]
+                usual = statistics.median_high(self._size_of(index) for index in spread)
                 top = [self._size_of(index) for index in _extremes(column, _TOP_OF_A_PROXY)[:-1]]
                 if min(top) >= usual and max(top) == max(self._alone.values()) and max(top) > min(ranked):
                     return column
@@ -96,7 +96,7 @@ class Examples:
                 indices = [*indices, *first[len(indices) :]]
             batch = self._offer(Request(indices, number))
             sides.append(extent_of(batch)[1])
-            facts["varies"] = facts["varies"] or sides[-1] != sides[0] and len(indices) == len(first)
+            facts["varies"] = facts["varies"] or (sides[-1] != sides[0] and len(indices) == len(first))
             longest = max(max(sides), *(side for _, side in self._alone.values())) if len(sides) % 16 == 0 else None
             is_capped = may_be_capped and sides.count(longest) >= max(_RECURRENCES, len(sides) // 16)  # type: ignore[arg-type]
             if is_capped or not reading.add(batch, facts["varies"]):

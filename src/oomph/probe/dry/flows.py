@@ -46,7 +46,7 @@ class Flows:
         self._data: Dict[Symbol, Set[Symbol]] = defaultdict(set)
         self._control: Dict[Symbol, Set[Symbol]] = defaultdict(set)  # from a test to what its sides assign
         self._quotients: Dict[Symbol, Set[Symbol]] = defaultdict(set)  # averages and rates, which are no sizes
-        graphs = [self._data, self._control, self._quotients]
+        graphs: List[Dict[Symbol, Set[Symbol]]] = [self._data, self._control, self._quotients]
         self.made_up, self.unforeseen = Reach(graphs), Reach(graphs)
         self.unforeseen.add([LEARNING_RATE])
         self.assigned: Dict[str, Set[Symbol]] = defaultdict(set)  # by the site of an `if`, in either side
@@ -93,9 +93,7 @@ class _Reader:
             if isinstance(node, SCOPES):
                 continue
             if isinstance(node, (ast.If, ast.While)):
-                for number, (clause, _) in enumerate(clauses_of(node.test)):
-                    reads = self._reads(clause)
-                    self._flows.connect(reads if _asks_for_a_value(clause) else set(), [("clause", node.site, number)])
+                self._test(node)
             elif isinstance(node, ast.Return) and node.value:
                 self._assign([("result", self._name)], node.value, tests)
                 for position, part in enumerate(node.value.elts if isinstance(node.value, ast.Tuple) else ()):
@@ -113,6 +111,11 @@ class _Reader:
             for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
                 for name in ("body", "orelse", "finalbody"):
                     self.block(getattr(part, name, []), inner)
+
+    def _test(self, node: Any) -> None:
+        for number, (clause, _) in enumerate(clauses_of(node.test)):
+            reads = self._reads(clause)
+            self._flows.connect(reads if _asks_for_a_value(clause) else set(), [("clause", node.site, number)])
 
     def _assignment(self, target: Any, node: Any, tests: List[Any]) -> None:
         value = node.value
@@ -159,9 +162,9 @@ class _Reader:
 
     def _symbols(self, node: Any) -> Iterator[Symbol]:
         name = _name_of(node.func if isinstance(node, ast.Call) else node)
-        if isinstance(node, (ast.JoinedStr, ast.Lambda)) or (name in _SIZES and not isinstance(node, ast.Name)):
-            if not (isinstance(node, ast.Attribute) and name == "size"):
-                return
+        is_a_setting = isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and name == "size")
+        if isinstance(node, (ast.JoinedStr, ast.Lambda)) or (name in _SIZES and not is_a_setting):
+            return
         if isinstance(node, ast.expr):
             yield "site", node.site  # type: ignore[attr-defined]
         if isinstance(node, ast.Name):

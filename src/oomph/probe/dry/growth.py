@@ -1,7 +1,7 @@
 """Memory that rises with each turn of a loop, carried forward over the turns that are skipped."""
 
 import gc
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
 from .batches import leaves
@@ -90,8 +90,8 @@ class Skipped:
 
     def __init__(self) -> None:
         self.turns, self.steps, self.bytes = 0, 0.0, 0.0
-        self.grown: Dict[Growth, float] = Counter()
-        self.added: Dict[int, float] = Counter()
+        self.grown: Dict[Growth, float] = defaultdict(float)
+        self.added: Dict[int, float] = defaultdict(float)
         self.has_released = False
         self.highest = 0.0  # over what was alive at the start
 
@@ -107,7 +107,7 @@ class Skipped:
         for key, count in turn.added.items():
             self.added[key] += count * share
         if releases:
-            self.has_released, self.bytes, self.grown = True, 0, Counter()
+            self.has_released, self.bytes, self.grown = True, 0, defaultdict(float)
 
     def show_highest(self, ledger: Ledger, start: int, like: Block, rise_to_come: int) -> None:
         """A rare turn, such as an evaluation, may have met the most growth."""

@@ -31,7 +31,7 @@ def _advanced(item: Any, strides: Any, turns: int) -> Any:
 
 def _is_experiment(item: Any) -> bool:
     """Neither data nor plain values, but a model, a configuration or the like."""
-    return _outline(item) is None and not has_arrays(item) or (type(item) is tuple and any(map(callable, item)))
+    return (_outline(item) is None and not has_arrays(item)) or (type(item) is tuple and any(map(callable, item)))
 
 
 class Items:

@@ -212,8 +212,11 @@ class Loop:
 
 
 class LibraryLoop(Loop):
-    """A loop that a library runs. `schedule(turn, passes)` says what the library does in a turn, counted from 0, so many
-    passes after this one: whether it evaluates, say. Turns for which it differs are not taken for each other."""
+    """A loop that a library runs.
+
+    `schedule(turn, passes)` says what the library does in a turn, counted from 0, so many passes after this one:
+    whether it evaluates, say. Turns for which it differs are not taken for each other.
+    """
 
     is_users = False
 

@@ -17,7 +17,9 @@ from .rehearsal import may_change_memory
 from .syntax import clauses_of, dotted_name
 
 _ALL_IS_WELL = re.compile(r"(?:^|_)all(?:$|_|close)|equal|finite", re.I)
-_INDICES = re.compile(r"arg|^(?:max|min|multinomial|topk|sort|nonzero|where|topkv2|statelessmultinomial|_unique2|mode|median)$", re.I)
+_INDICES = re.compile(
+    r"arg|^(?:max|min|multinomial|topk|sort|nonzero|where|topkv2|statelessmultinomial|_unique2|mode|median)$", re.I
+)
 _EXITS = ("exit", "quit", "sys.exit", "os._exit")
 _WORTH_ANOTHER_RUN = 1.05  # times the peak at which a side was last run
 _SMALLEST_SIZE = 4096  # bytes; a line that allocates less only handles scores
@@ -104,11 +106,11 @@ class MadeUp:
                 self._is_worth_running(test, outcome, frame)
                 return not outcome
         other = _ending_of(node, not outcome, test)
-        if other != "job" and self._is_worth_running(test, not outcome, frame) and self._steers:
-            if not other or is_last:
-                self._run_at[test.site, not outcome] = self._ledger.most
-                self._ledger.assume(test.place, is_lasting=self._sets_a_size(self._flows.assigned[test.site]))
-                return not outcome
+        is_wanted = other != "job" and self._is_worth_running(test, not outcome, frame)
+        if is_wanted and self._steers and (not other or is_last):
+            self._run_at[test.site, not outcome] = self._ledger.most
+            self._ledger.assume(test.place, is_lasting=self._sets_a_size(self._flows.assigned[test.site]))
+            return not outcome
         self._run_at[test.site, outcome] = self._ledger.most
         return outcome
 

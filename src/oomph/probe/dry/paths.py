@@ -134,4 +134,4 @@ class Paths:
         run = path.run[site]
         if isinstance(value, tuple):
             return any(new > old * stride for new, old in zip(value, run))
-        return bool(value > run * stride if run >= 0 else value * stride > run and value < 0 or stride == 1)
+        return bool(value > run * stride if run >= 0 else (value * stride > run and value < 0) or stride == 1)

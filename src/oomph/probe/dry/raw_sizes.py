@@ -41,8 +41,8 @@ def _columns(holder: Any, count: int, depth: int, folders: List[str]) -> Iterato
         for column in columns_of(holder.dataset, len(holder.dataset), depth):
             yield column._replace(sizes=[column.sizes[index] for index in chosen])
     elif "cumulative_sizes" in attributes:  # several, joined
-        parts = [[c for c in columns_of(part, len(part), depth) if c.is_data] for part in holder.datasets]
-        for columns in zip(*parts):
+        joined = [[c for c in columns_of(part, len(part), depth) if c.is_data] for part in holder.datasets]
+        for columns in zip(*joined):
             yield Column([size for c in columns for size in c.sizes], True, all(c.is_whole for c in columns))
     elif hasattr(type(holder), "shape"):
         if len(holder.shape) > 1 and holder.shape[0] == count:
@@ -88,7 +88,7 @@ def _list_columns(entries: Any, folders: List[str], depth: int = 0) -> Iterator[
         yield Column(list(map(len, entries)), True)
     elif depth < 2:
         is_object = not isinstance(first, (list, tuple, Mapping))
-        rows = list(map(attributes_of, entries)) if is_object else entries
+        rows: Any = list(map(attributes_of, entries)) if is_object else entries
         for key in list(rows[0] if isinstance(rows[0], Mapping) else range(len(rows[0])))[:16]:
             with suppress(Exception):
                 yield from list(_list_columns([row[key] for row in rows], folders, depth + 1))

@@ -26,7 +26,7 @@ def hook(name: str, like: ast.AST, *arguments: Any) -> Any:
         return ast.copy_location(node, like)
 
     function = located(ast.Attribute(located(ast.Name(HOOKS, ast.Load())), name, ast.Load()))
-    given = [part if isinstance(part, ast.AST) else located(ast.Constant(part)) for part in arguments]
+    given: Any = [part if isinstance(part, ast.AST) else located(ast.Constant(part)) for part in arguments]
     return located(ast.Call(function, given, []))
 
 
@@ -122,7 +122,7 @@ class _Statements(ast.NodeTransformer):
         node.body.insert(start, ast.copy_location(ast.Expr(hook("enter", first, node.site, owner)), first))
         return node
 
-    def _if(self, node: Any, following: List[ast.stmt]) -> Any:
+    def _if(self, node: Any, following: List[Any]) -> Any:
         test = Test(node.site, (self._path, node.lineno), self._loop)
         leaves = isinstance(node.body[-1], _LEAVING)
         for outcome, body in ((True, node.body), (False, node.orelse or (following if leaves else []))):

@@ -175,7 +175,7 @@ class Skipper:
             return False
         if self._steps:
             is_seen = self._was_familiar or loop.has_inner_steps
-            return is_seen or self._steps >= self._loops.least_steps - 1
+            return bool(is_seen or self._steps >= self._loops.least_steps - 1)
         if ledger.backwards > loop.first.backwards:
             return self._was_familiar or self._effort > (_WAIT_FOR_A_STEP if self._items.has_data else _PATIENT)
         return skips == "all" and (self._was_familiar or self._effort > _SHORT)
@@ -184,8 +184,8 @@ class Skipper:
     def _is_out_of_patience(self) -> bool:
         """A loop that can be run to its end in some seconds is."""
         length, effort = self._items.length, self._effort
-        left = None if length is None else (length - self._loop.turn) * effort / self._real_turns
-        return self._loops.is_costly or (effort > _PATIENT and (left is None or effort + left > _LONG))
+        left: Optional[float] = None if length is None else (length - self._loop.turn) * effort / self._real_turns
+        return bool(self._loops.is_costly or (effort > _PATIENT and (left is None or effort + left > _LONG)))
 
     def _may_skip(self, rehearsal: Rehearsal) -> bool:
         paths = self._paths
@@ -346,7 +346,7 @@ class Skipper:
         items, path = self._items, self._paths.all[held.key]  # type: ignore[index]
         if is_far:
             self._note_horizon(rehearsal)
-        if items.length is None or self._is_length_guessed and is_far:
+        if items.length is None or (self._is_length_guessed and is_far):
             for growth in [path.growth for path in self._paths.all.values() if path.growth]:
                 self._project(growth, None)
             self._note_cut().update(turns=self._real_turns, length=None)
@@ -399,7 +399,7 @@ class Skipper:
             items.extra = largest.before(turn.turn)
             self._note_data(largest, is_complete=is_at_end and not self._is_unread)
         if turn.stop is not None:
-            self.tries[turn.stop.site] += 1  # type: ignore[index]
+            self.tries[turn.stop.site] += 1
             self._paths.distrust()
         self._running = (turn.key, turn.values, not skipped.turns)
 

@@ -94,7 +94,7 @@ class Sources:
                 if isinstance(node, (ast.stmt, ast.Module)):
                     nodes[node.site] = node  # type: ignore[union-attr]
                 if isinstance(node, ast.FunctionDef):
-                    nodes[node.name, min(part.lineno for part in (node, *node.decorator_list))] = node
+                    nodes[node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])] = node
         return self._nodes.get(path, {})
 
     def statement(self, site: str) -> Any:

@@ -53,6 +53,7 @@ class Statements(Calls):
         return value
 
     def assign(self, target: Any, value: Any) -> None:
+        site = target.site
         if isinstance(target, ast.Name):
             self.variables.write(self.scope.slot(target.id), value)
         elif isinstance(target, (ast.Tuple, ast.List)):
@@ -60,7 +61,7 @@ class Statements(Calls):
                 self.assign(part.value if isinstance(part, ast.Starred) else part, item)
         elif isinstance(target, ast.Attribute):
             owner = self.value(target.value)
-            self.does_work(target.site, owner, value)  # a model or a library may read it
+            self.does_work(site, owner, value)  # a model or a library may read it
             self.stores_in_a_library |= not is_live(owner) or not _is_wholly_users(type(owner))
             if is_live(owner):
                 before = inspect.getattr_static(owner, target.attr, MISSING)
@@ -71,7 +72,7 @@ class Statements(Calls):
         else:
             owner, index = self.value(target.value), self.value(index_of(target))
             if not (type(index) is str and index == "lr"):
-                self.does_work(target.site, owner, value)
+                self.does_work(site, owner, value)
             if isinstance(owner, (dict, list)) and is_live(owner) and is_live(index) and is_scalar(index):
                 self.variables.write(self.entry_slot(owner, index), value)
 

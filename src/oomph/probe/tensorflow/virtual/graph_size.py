@@ -1,8 +1,8 @@
 """A graph that is added to while the job trains, and when it is written out."""
 
-import weakref
 import functools
 import math
+import weakref
 from collections import Counter
 from typing import Any, Dict, List, Optional, Tuple
 

@@ -38,7 +38,7 @@ def _seeded(seed: int) -> Iterator[None]:
     finally:
         with compat.unseen():
             for (_, restore, _), state in zip(generators, states):
-                restore(state)  # type: ignore[arg-type]
+                restore(state)
 
 
 class _Batches(Feed):
