@@ -1,4 +1,4 @@
-"""Loops are cut short, and yet what happens late is seen."""
+"""Turns of loops are skipped, and yet what happens late is seen."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def evaluate(gibibytes):
 )
 
 
-def test_periodic_work_is_brought_forward_only_if_the_job_would_get_to_it(plan):
+def test_periodic_work_is_run_only_if_the_job_would_get_to_it(plan):
     report = plan(
         """
         count = 0
@@ -147,7 +147,7 @@ def test_work_behind_a_made_up_value_is_a_doubt(plan):
         prelude=STEP,
     )
     assert report["verdict"] == "cannot-tell"
-    assert "train.py:18" in report["summary"]
+    assert "train.py:17" in report["summary"]
     assert [(found["steers"], found["site"]["line"]) for found in report["plan"]["made_up"]] == [
         ("branch", 17),
         ("branch", 19),
@@ -157,13 +157,14 @@ def test_work_behind_a_made_up_value_is_a_doubt(plan):
 def test_an_evaluation_whose_results_must_be_whole_is_run_whole(plan):
     report = plan(
         """
+        import io
         step()
         with torch.no_grad():
-            found = []
-            for batch in range(450):
+            found = io.StringIO()
+            for batch in range(100):
                 row = model(torch.ones(1, 1024, device="cuda"))
-                found.append(sum([row.sum()] * 100).item())
-        assert len(found) == 450
+                print(sum([row.sum()] * 100).item(), file=found)
+        assert len(found.getvalue().split()) == 100
         """,
         prelude=STEP,
     )

@@ -4,7 +4,7 @@ from collections import deque
 from typing import Any, Deque, Dict, Iterator, List, Optional, Tuple
 
 from .batches import END, Extent, Reading, extent_of, has_arrays, length_of, shapes_in
-from .rehearsal.values import is_plain
+from .rehearsal.values import BLANK, is_plain
 
 _MOST_PARTS = 8
 
@@ -13,7 +13,7 @@ def _outline(item: Any) -> Any:
     """The item without its data."""
     if type(item) is tuple and len(item) <= _MOST_PARTS:
         return tuple(map(_outline, item))
-    return item if is_plain(item) and not has_arrays(item) else None
+    return item if is_plain(item) and not has_arrays(item) else BLANK
 
 
 def _strides(before: Any, after: Any, turns: int) -> Any:
@@ -31,7 +31,7 @@ def _advanced(item: Any, strides: Any, turns: int) -> Any:
 
 def _is_experiment(item: Any) -> bool:
     """Neither data nor plain values, but a model, a configuration or the like."""
-    return (_outline(item) is None and not has_arrays(item)) or (type(item) is tuple and any(map(callable, item)))
+    return (_outline(item) is BLANK and not has_arrays(item)) or (type(item) is tuple and any(map(callable, item)))
 
 
 class Items:
@@ -79,7 +79,7 @@ class Items:
 
     @property
     def sample(self) -> Any:
-        return self._outlines[-1][1] if self._outlines else None
+        return self._outlines[-1][1] if self._outlines else BLANK
 
 
 class Largest:

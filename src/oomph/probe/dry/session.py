@@ -170,9 +170,10 @@ class DryRun:
             for prepare in self.before_saving:
                 self.hooks.attempt("the end of the job", prepare)
             path = os.path.join(self.settings["folder"], f"dry-run-{os.getpid()}-{time.time():.3f}")
+            text = json.dumps(self._record(), separators=(",", ":"))  # first, since a pool may end its worker now
             with suppress(OSError):
                 with open(path, "w") as file:
-                    file.write(json.dumps(self._record(), separators=(",", ":")))
+                    file.write(text)
                 os.rename(path, path + ".json")
 
     def _record(self) -> Dict[str, Any]:

@@ -434,8 +434,10 @@ class Skipper:
             skipped.show_highest(ledger, start, growth.largest, coming.turn.rise if coming and coming.turn else 0)
         ledger.step += round(skipped.steps)
         for key, count in skipped.added.items():
-            entries = rehearsal.lists.get(key)
+            entries: Any = rehearsal.lists.get(key)
             each = max(path.turn.added.get(key, 0) for path in self._paths.all.values() if path.turn)
+            if getattr(entries, "maxlen", None):  # to overfill it would let go of the tensors that it really holds
+                count = min(count, entries.maxlen - len(entries))
             if entries and 0 < count <= _MOST_PADDING and each > 0:
                 last = [entries[index] for index in range(-min(each, len(entries)), 0)]
                 entries.extend((last * (round(count) // len(last) + 1))[: round(count)])
