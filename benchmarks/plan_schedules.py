@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+
 from benchmarks.random_jobs import job
 from oomph.analysis.plan import report_on
 from oomph.launch.dry_run import Options, dry_run

@@ -12,7 +12,7 @@ from .. import compat as watching
 from .machine import Machine
 
 _STEPS_SEEN = 2  # in each of which it has to have grown; the first step builds things of its own
-_MOST_WATCHED = 64 << 20  # bytes added to the graph, which this process holds about five times over
+_MOST_WATCHED = 32 << 20  # bytes added to the graph, which this process holds about five times over
 
 
 class GraphSize:
