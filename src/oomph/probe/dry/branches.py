@@ -12,6 +12,7 @@ class Branch:
     def __init__(self, file: str, first: int, last: int, parent: Optional["Branch"]) -> None:
         self.file, self.first, self.last, self.parent = file, first, last, parent
         self.is_reached = False
+        self.is_listed = True  # among the lines that were never reached, even if it is no doubt
         self.is_doubtful = False  # if it is never reached: the real job may run it, and it may change memory
 
 
@@ -32,6 +33,7 @@ class Branches:
         # By site, since a function can be pickled and run in a process that never compiled it.
         self.all: Dict[str, Branch] = {}
         self.tests: Dict[str, Test] = {}
+        self.tests_of: Dict[str, List[str]] = {}  # in which each value is read
         self.scopes_run: List[str] = []  # modules and functions, in order
 
     def add_module(self, path: str, source: Any, site: str) -> None:
@@ -66,4 +68,5 @@ class Branches:
             {"site": (branch.file, branch.first), "last_line": branch.last, "is_doubtful": branch.is_doubtful}
             for branch in list(self.all.values())
             if not branch.is_reached and (branch.parent is None or branch.parent.is_reached)
+            if branch.is_listed or branch.is_doubtful
         ]

@@ -22,6 +22,8 @@ def rewrite_users_code(loops: Loops, made_up: MadeUp, leave: Callable[[Optional[
         endless_loop=loops.endless_loop,
         library_turns=lambda iterable, name: libraries.turns(loops, iterable, name),
         enter=loops.enter,
+        reach=loops.branches.reach,
+        pull=loops.readings.pull,
         ask=made_up.ask,
         decide=loops.branches.decide,
         read={}.get,  # the quickest way to give back the second argument

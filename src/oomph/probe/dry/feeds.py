@@ -14,6 +14,7 @@ class Feed:
     def __init__(self, may_vary: bool) -> None:
         self.may_vary, self.varies, self.reads = may_vary, False, 0
         self.left: Optional[int] = None  # batches in this pass through the data, if that is known
+        self.length: Optional[int] = None  # of a whole pass, for a feed that has `move_to`
         self.largest: Extent = (0, 0)
         self.waiting: Deque[Any] = deque()  # batches that are to be served before any other
         self.read_on: Callable[[], Any]  # the next batch, or END
@@ -47,3 +48,7 @@ class Feed:
 
     def drop(self, count: int) -> None:
         """The turns that would have read these batches were skipped."""
+
+    def move_to(self, left: int) -> None:
+        """To where so many batches are left, in this pass or in a new one."""
+        raise NotImplementedError

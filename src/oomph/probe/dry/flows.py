@@ -117,6 +117,11 @@ class _Reader:
             reads = self._reads(clause)
             self._flows.connect(reads if _asks_for_a_value(clause) else set(), [("clause", node.site, number)])
 
+    def _choice(self, node: Any) -> None:
+        if node.site not in self._flows.assigned:
+            self._flows.assigned[node.site].add(("site", node.site))
+            self._test(node)
+
     def _assignment(self, target: Any, node: Any, tests: List[Any]) -> None:
         value = node.value
         if not isinstance(target, (ast.Tuple, ast.List)):
@@ -165,6 +170,8 @@ class _Reader:
         is_a_setting = isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and name == "size")
         if isinstance(node, (ast.JoinedStr, ast.Lambda)) or (name in _SIZES and not is_a_setting):
             return
+        if isinstance(node, ast.IfExp):
+            self._choice(node)
         if isinstance(node, ast.expr):
             yield "site", node.site  # type: ignore[attr-defined]
         if isinstance(node, ast.Name):

@@ -1,12 +1,15 @@
 """A loop's items: served to real turns, and shown to rehearsed ones without being loaded."""
 
 from collections import deque
+from contextlib import suppress
+from itertools import islice
 from typing import Any, Deque, Dict, Iterator, List, Optional, Tuple
 
 from .batches import END, Extent, Reading, extent_of, has_arrays, length_of, shapes_in
 from .rehearsal.values import BLANK, is_plain
 
 _MOST_PARTS = 8
+_LIST_ITERATORS = (type(iter([])), type(iter(())))
 
 
 def _outline(item: Any) -> Any:
@@ -27,6 +30,24 @@ def _advanced(item: Any, strides: Any, turns: int) -> Any:
         fits = type(item) is tuple and len(item) == len(strides) and any(strides)
         return tuple(_advanced(part, stride, turns) for part, stride in zip(item, strides)) if fits else item
     return item + strides * turns if strides and type(item) is int else item
+
+
+def _lists_in(source: Any, path: Tuple[int, ...] = ()) -> Iterator[Tuple[Tuple[int, ...], Any]]:
+    """The iterators over lists that are zipped with data, each with the place of its entry in an item."""
+    if isinstance(source, (enumerate, zip)):
+        parts = source.__reduce__()[1]
+        for position, part in [(1, parts[0])] if isinstance(source, enumerate) else enumerate(parts):
+            yield from _lists_in(part, (*path, position))
+    elif path and isinstance(source, _LIST_ITERATORS):
+        yield path, source
+
+
+def _replaced(item: Any, path: Tuple[int, ...], entry: Any) -> Any:
+    if not path:
+        return entry
+    if type(item) is not tuple:
+        return item
+    return tuple(_replaced(part, path[1:], entry) if at == path[0] else part for at, part in enumerate(item))
 
 
 def _is_experiment(item: Any) -> bool:
@@ -50,15 +71,20 @@ class Items:
         self.lag = 0  # turns that were skipped without taking an item
         self._outlines: List[Tuple[int, Any]] = []
         self._shapes: Any = None
-        self._strides: Any = 0
+        self.strides: Any = 0
+        self._lists: List[Tuple[Tuple[int, ...], Any, Any, int]] = []  # with each list, and where the loop began in it
+        with suppress(Exception):  # one that is used up has no list
+            for path, iterator in _lists_in(self.source):
+                _, (entries,), start = iterator.__reduce__()
+                self._lists.append((path, iterator, entries, start))
 
     def take(self) -> Any:
         self.taken += 1
         item = self.waiting.popleft() if self.waiting else next(self.source, END)
-        return _advanced(item, self._strides, self.lag) if self.lag and item is not END else item
+        return _advanced(item, self.strides, self.lag) if self.lag and item is not END else item
 
     def put_back(self, items: List[Any]) -> None:
-        self.waiting.extendleft(_advanced(item, self._strides, -self.lag) for item in reversed(items))
+        self.waiting.extendleft(_advanced(item, self.strides, -self.lag) for item in reversed(items))
 
     def note(self, turn: int, item: Any) -> None:
         if type(item) is not int:
@@ -70,12 +96,24 @@ class Items:
         self._outlines = [*self._outlines[-1:], (turn, _outline(item))]
         if len(self._outlines) == 2 and not self.lag:
             (first, before), (last, after) = self._outlines
-            self._strides = _strides(before, after, max(last - first, 1))
+            self.strides = _strides(before, after, max(last - first, 1))
+            for path, _, _, _ in self._lists:
+                self.strides = _replaced(self.strides, path, 0)
+
+    def pass_over(self, turns: int) -> None:
+        """These turns were skipped without taking an item."""
+        self.lag += turns
+        for _, iterator, _, _ in self._lists:
+            deque(islice(iterator, turns), maxlen=0)
 
     def imagined(self, turn: int) -> Any:
         """The counters in the item of this turn, such as those of `enumerate`."""
         seen, outline = self._outlines[-1]
-        return _advanced(outline, self._strides, turn - seen)
+        item = _advanced(outline, self.strides, turn - seen)
+        for path, _, entries, start in self._lists:
+            if start + turn <= len(entries):
+                item = _replaced(item, path, _outline(entries[start + turn - 1]))
+        return item
 
     @property
     def sample(self) -> Any:

@@ -5,6 +5,7 @@ import sys
 import threading
 import weakref
 from collections import Counter
+from contextlib import suppress
 from typing import Any, Callable, Dict, Hashable, List, Optional, Tuple
 
 from ..core import sites
@@ -37,6 +38,8 @@ class Loops:
         self.ledger, self.branches, self.least_steps, self.skips = ledger, branches, least_steps, skips
         self.readings, self.callbacks = Readings(self._observers), Callbacks()
         self.block_of: Callable[[Any], Optional[Block]] = lambda value: None
+        self.feed_of: Callable[[Any], Optional[Feed]] = lambda iterator: None
+        self.unseen: Callable[[], Any] = suppress  # a block in which the framework works as it would without oomph
         self.unforeseen: Callable[[Any], None] = lambda node: None
         self.on_first_work: Callable[[], None] = lambda: None
         self.cuts: Dict[Tuple[Optional[Place], Any], Dict[str, Any]] = {}

@@ -5,6 +5,7 @@ memory, that side is run as well; what cannot be settled so is a doubt.
 """
 
 import ast
+import inspect
 import re
 import sys
 from typing import Any, Dict, List, Optional, Set, Tuple
@@ -13,8 +14,8 @@ from ..core import sites, source
 from .branches import Branches, Test
 from .flows import Flows
 from .ledger import Ledger, Place
-from .rehearsal import may_change_memory
-from .syntax import clauses_of, dotted_name
+from .rehearsal import is_a_number, may_change_memory
+from .syntax import clauses_of, dotted_name, statement_of
 
 _ALL_IS_WELL = re.compile(r"(?:^|_)all(?:$|_|close)|equal|finite", re.I)
 _INDICES = re.compile(
@@ -72,7 +73,7 @@ class MadeUp:
             reads, truth = self._reads, bool(value)
             if self._reads > reads:
                 self._flows.made_up.add([("clause", site, number)])
-        if not self._has_sources:
+        if not self._has_sources and not self._loops.is_following:
             return truth
         while self._scopes_read < len(self._branches.scopes_run):
             self._scopes_read += 1
@@ -107,7 +108,7 @@ class MadeUp:
                 return not outcome
         other = _ending_of(node, not outcome, test)
         is_wanted = other != "job" and self._is_worth_running(test, not outcome, frame)
-        if is_wanted and self._steers and (not other or is_last):
+        if is_wanted and self._steers and (not other or is_last) and (is_made_up or not self._makes_data(frame)):
             self._run_at[test.site, not outcome] = self._ledger.most
             self._ledger.assume(test.place, is_lasting=self._sets_a_size(self._flows.assigned[test.site]))
             return not outcome
@@ -119,15 +120,26 @@ class MadeUp:
         if outcome not in test.sides:
             return False
         if key not in self._judged:
-            statements = [self._branches.sources.statement(site) for site in test.statements[outcome]]
-            is_harmless = not may_change_memory(self._loops, frame, statements)
-            assigns = any(isinstance(part, (ast.Assign, ast.AugAssign)) for s in statements for part in ast.walk(s))
-            self._judged[key] = not is_harmless or (assigns and self._decides_more(test))
+            self._judged[key] = self._may_change_memory(test, outcome, frame)
             test.sides[outcome].is_doubtful = self._judged[key]
         return self._judged[key] and self._ledger.most > self._run_at.get(key, -1) * _WORTH_ANOTHER_RUN
 
-    def _decides_more(self, test: Test) -> bool:
-        return self._sets_a_size(self._flows.assigned[test.site])
+    def _may_change_memory(self, test: Test, outcome: bool, frame: Any) -> bool:
+        sources = self._branches.sources
+        node = sources.statement(test.site)
+        if isinstance(node, ast.IfExp):
+            chosen = node.body if outcome else node.orelse
+            statements, assigns = [statement_of(chosen)], is_a_number(self._loops, frame, chosen)
+        else:
+            statements = [sources.statement(site) for site in test.statements[outcome]]
+            assigns = any(isinstance(part, (ast.Assign, ast.AugAssign)) for s in statements for part in ast.walk(s))
+        if assigns and (self._loops.is_loading or self._sets_a_size(self._flows.assigned[test.site])):
+            return True
+        return may_change_memory(self._loops, frame, statements)
+
+    def _makes_data(self, frame: Any) -> bool:
+        """A data set or a generator would lose its place if it were sent the other way."""
+        return bool(self._loops.is_loading or frame.f_code.co_flags & inspect.CO_GENERATOR)
 
     def _sets_a_size(self, symbols: Any) -> bool:
         return bool(symbols) and not self._flows.lines_given(symbols).isdisjoint(self._ledger.places(_SMALLEST_SIZE))
@@ -141,6 +153,8 @@ def _ending_of(node: Any, outcome: bool, test: Test) -> Optional[str]:
     """What this side ends: `job`, `loop`, or nothing."""
     if isinstance(node, ast.While):
         return None if outcome else "loop"
+    if isinstance(node, ast.IfExp):
+        return None
     body = node.body if outcome else node.orelse
     last = body[-1] if body else None
     called = getattr(getattr(last, "value", None), "func", None)

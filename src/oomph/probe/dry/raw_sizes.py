@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Iterator, List, NamedTuple, Optional, Sequence
 
-from ..core.sites import attributes_of
+from ..core.sites import attributes_of, is_users_class
 
 _FILE_NAME = re.compile(r"[^\n]{1,400}\.\w{2,5}")
 _MOST_FILES = 200_000  # beyond this, only a spread of them is looked at
 _FILES_IN_A_SPREAD = 20_000
-_DEEPEST = 3
+_DEEPEST, _FEW = 3, 32
 
 
 class Column(NamedTuple):
@@ -29,8 +29,20 @@ def columns_of(dataset: Any, count: int, depth: int = 0) -> List[Column]:
     return []
 
 
+def has_rare_large_entries(entries: Any, have_batches_varied: bool) -> bool:
+    """Whether a few batches of these are unlikely to show the largest. Entries of many sizes may all be resized."""
+    for column in columns_of(entries, len(entries)) if len(entries) > _FEW else ():
+        sizes = sorted(column.sizes) if column.is_data else [0]
+        usual, large = sizes[len(sizes) // 2], sizes[len(sizes) * 9 // 10]
+        if sizes[-1] > large and (have_batches_varied or usual == large):
+            return True
+    return False
+
+
 def _columns(holder: Any, count: int, depth: int, folders: List[str]) -> Iterator[Column]:
     attributes = attributes_of(holder)
+    if is_users_class(type(holder)):
+        attributes = {**{name: value for name, value in vars(type(holder)).items() if name[:2] != "__"}, **attributes}
     if type(holder).__module__.startswith("datasets.") and "_data" in attributes:
         yield from _arrow_columns(holder)
     elif hasattr(holder, "iloc"):

@@ -40,6 +40,7 @@ class Readings:
         self.draws: Dict[str, Deque[Any]] = {}  # random numbers that a rehearsal has drawn for the turns to come
         self.clock = 0  # moves on whenever such a loop begins a turn
         self._observers = observers
+        self.pulling_sites: Dict[str, None] = {}
         self._is_number: Dict[type, bool] = {}
 
     def read(self, site: str, value: Any) -> Any:
@@ -73,6 +74,12 @@ class Readings:
             reading.lag = 0
         reading.raw = raw
         return raw + reading.lag if reading.lag and is_whole(raw) else raw
+
+    def pull(self, site: str, function: Any) -> Any:
+        """The function to call in place of `next` or a queue's `get`, where a rehearsal has taken the item already."""
+        self.pulling_sites[site] = None
+        waiting = self.draws.get(f"pull {site}") if self.draws else None
+        return (lambda *arguments: waiting.popleft()) if waiting else function
 
     def put_back(self, draws: List[Any]) -> None:
         for site, value in reversed(draws):

@@ -5,7 +5,7 @@ Line numbers are kept, and no file is changed.
 
 import ast
 import re
-from typing import Any, List, Optional, Sequence, Set
+from typing import Any, Callable, List, Optional, Sequence, Set
 
 from .branches import Branch, Branches, Test
 from .syntax import COMPREHENSIONS, clauses_of, dotted_name, last_line_of, parameters_of, parsed, yields
@@ -13,6 +13,7 @@ from .syntax import COMPREHENSIONS, clauses_of, dotted_name, last_line_of, param
 HOOKS = "__oomph__"
 _COMPILERS = re.compile(r"jit|vectorize|numba")  # they read a function's bytecode, and know only their own calls
 _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise)
+_DRAWS = re.compile(r"rand|choice|sample|uniform|integers|normal|gauss|beta")
 
 
 def rewritten(source: Any, path: str, branches: Branches) -> Any:
@@ -40,16 +41,39 @@ def as_counted_loop(node: ast.While, turns: ast.expr, test: ast.expr) -> ast.AST
     return ast.copy_location(loop, node)  # type: ignore[no-any-return]
 
 
+def _hook_pull(call: Any) -> None:
+    is_get = getattr(call.func, "attr", None) == "get" and not call.args and not call.keywords
+    if is_get or dotted_name(call.func) == "next":
+        call.func = hook("pull", call.func, call.site, call.func)
+
+
+class _Draws(ast.NodeTransformer):
+    """For comprehensions and lambdas, which are left at full speed but for what a rehearsal may take beforehand."""
+
+    def visit_Call(self, node: Any) -> Any:
+        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        self.generic_visit(node)
+        _hook_pull(node)
+        return hook("read", node, node.site, node) if _DRAWS.match(name) else node
+
+    def visit_JoinedStr(self, node: Any) -> Any:
+        return node
+
+
 class _Values(ast.NodeTransformer):
     """Has the values that may be a library's counter, or a random draw, pass through `readings`."""
 
-    def __init__(self) -> None:
+    def __init__(self, choice: Callable[[Any], Any]) -> None:
         self.parameters: Set[str] = set()
-        self._is_compared = False
+        self._is_compared, self._choice = False, choice
 
     def visit(self, node: Any) -> Any:
-        if isinstance(node, (*COMPREHENSIONS, ast.Lambda, ast.JoinedStr)):
+        if isinstance(node, ast.JoinedStr):
             return node
+        if isinstance(node, (*COMPREHENSIONS, ast.Lambda)):
+            return _Draws().visit(node)
+        if isinstance(node, ast.IfExp):
+            return self._choice(node)
         outer = self._is_compared
         is_division = isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Mod, ast.FloorDiv))
         self._is_compared = outer or is_division or isinstance(node, ast.Compare)
@@ -77,13 +101,16 @@ class _Values(ast.NodeTransformer):
         elif not dotted_name(owner) and not isinstance(owner, (*COMPREHENSIONS, ast.Lambda, ast.JoinedStr)):
             self._visit_parts(owner)
         setattr(node, field, owner)
+        if isinstance(node, ast.Call):
+            _hook_pull(node)
 
 
 class _Statements(ast.NodeTransformer):
     def __init__(self, path: str, branches: Branches) -> None:
-        self._path, self._branches, self._values = path, branches, _Values()
+        self._path, self._branches, self._values = path, branches, _Values(self._choice)
         self._parent: Optional[Branch] = None
         self._loop: Optional[str] = None
+        self._function = ""
 
     def _branch(self, name: str, body: Sequence[ast.stmt]) -> Branch:
         branch = self._branches.all[name] = Branch(self._path, body[0].lineno, last_line_of(body[-1]), self._parent)
@@ -106,6 +133,10 @@ class _Statements(ast.NodeTransformer):
                 setattr(node, name, self._block(getattr(node, name)))
         for part in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
             self.generic_visit(part)
+        for handler in getattr(node, "handlers", ()):
+            if handler.type is None or dotted_name(handler.type) in ("StopIteration", "Exception"):
+                self._branch(handler.site, [handler]).is_listed = False
+                handler.body.insert(0, ast.copy_location(ast.Expr(hook("reach", handler, handler.site)), handler))
         return node
 
     def visit_FunctionDef(self, node: Any) -> Any:
@@ -114,10 +145,11 @@ class _Statements(ast.NodeTransformer):
             return node
         branch = self._branch(node.site, node.body[start:])
         branch.first, first, names = node.lineno, node.body[start], parameters_of(node)
-        outer = self._loop, self._values.parameters
+        outer = self._loop, self._values.parameters, self._function
+        self._function = node.name
         self._loop, self._values.parameters = None, {*names, *(name.arg for name in node.args.kwonlyargs)}
         node.body = self._block(node.body, branch)
-        self._loop, self._values.parameters = outer
+        self._loop, self._values.parameters, self._function = outer
         owner = ast.copy_location(ast.Name(names[0], ast.Load()), first) if names else None
         node.body.insert(start, ast.copy_location(ast.Expr(hook("enter", first, node.site, owner)), first))
         return node
@@ -134,8 +166,21 @@ class _Statements(ast.NodeTransformer):
         node.test = self._decided(node.test, test)
         return node
 
+    def _choice(self, node: Any) -> Any:
+        test = Test(node.site, (self._path, node.lineno), None)
+        for outcome, value in ((True, node.body), (False, node.orelse)):
+            test.sides[outcome] = self._branch(f"{outcome} {node.site}", [value])
+            test.sides[outcome].is_listed = False
+        node.body, node.orelse = self._values.visit(node.body), self._values.visit(node.orelse)
+        node.test = self._decided(node.test, test)
+        return node
+
     def _decided(self, node: Any, test: Test) -> Any:
         self._branches.tests[test.site] = test
+        for part in ast.walk(node):
+            is_an_index = isinstance(part, ast.Name) and self._function == "__getitem__"  # see `notable_arguments`
+            if isinstance(part, (ast.Name, ast.Attribute, ast.Subscript, ast.Call)) and not is_an_index:
+                self._branches.tests_of.setdefault(part.site, []).append(test.site)  # type: ignore[union-attr]
         numbers = {id(clause): number for number, (clause, _) in enumerate(clauses_of(node))}
 
         def asked(part: Any) -> Any:

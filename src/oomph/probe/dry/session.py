@@ -25,6 +25,7 @@ from .loops import Loops
 from .made_up import MadeUp
 from .operations import Operations
 from .resident import Resident
+from .threads import never_wait_for_a_full_queue, wait_for_threads
 
 STOP_FILE = "stop"
 _LONGEST_TEXT = 20_000
@@ -66,6 +67,7 @@ class DryRun:
     def start(self) -> None:
         rewrite_users_code(self.loops, self.made_up, self._leave)
         fill_histories(self.hooks)
+        never_wait_for_a_full_queue(lambda: bool(self.loops.cuts))
         random.seed(0)  # so that a job that sets no seed gets the same answer each time
         self.hooks.after_import("numpy.random", "random numbers", lambda module: module.seed(0))
         self.hooks.after_import("matplotlib.backend_bases", "plots", _never_wait_for_a_click)
@@ -152,7 +154,7 @@ class DryRun:
             elif status is not None and not isinstance(status, int):
                 sys.stderr.write(f"{status}\n")
             if error is None:
-                threading._shutdown()  # type: ignore[attr-defined]
+                wait_for_threads()
         self.save()
         with suppress(Exception):
             atexit._run_exitfuncs()

@@ -8,10 +8,12 @@ from .growth import Growth, Skipped, Turn
 from .items import Largest
 from .ledger import Block
 from .paths import Path, Paths
-from .rehearsal import Rehearsal, Stop, rehearsal_of
+from .raw_sizes import has_rare_large_entries
+from .rehearsal import Pulled, Rehearsal, Stop, rehearsal_of
 
 # In operations, of which some 10,000 take a second.
 _SHORT, _PATIENT, _LONG = 4_000, 40_000, 400_000
+_DRAFTING = 100  # what it costs to write a rehearsal
 _WAIT_FOR_A_STEP = 1_200_000  # while gradients accumulate
 # In rehearsed turns, of which some 500,000 take a second.
 _HORIZON, _HORIZON_OF_A_STREAM, _INNER_HORIZON = 1_000_000, 100_000, 30_000_000
@@ -26,6 +28,8 @@ class Memory:
         self.numbers: Dict[Any, int] = {}
         self.indifferent: Dict[Any, int] = {}
         self.tries: Dict[str, int] = Counter()
+        self.pulled: Dict[str, Pulled] = {}
+        self.strides: Any = 0  # of the counters in its items
         self.is_familiar = self.grows = False
         self.fixed_length: Optional[int] = None  # of a stream that was read to its end, and did not vary
         self.is_fixed = False
@@ -47,7 +51,7 @@ class Skipper:
         self._loop, self._loops, self._ledger, self._items = loop, loop.loops, loop.ledger, loop.items
         self._memory = memory = loop.loops.memories.setdefault(loop.name, Memory())
         self._was_familiar = memory.is_familiar
-        memory.is_familiar = True
+        memory.is_familiar, self._items.strides = True, memory.strides
         self.numbers, self.tries = memory.numbers, memory.tries
         self._paths = Paths(loop.ledger, memory.indifferent)
         self._real_turns, self._owed = 1, 0  # the turns that have run, and those that the largest batches still need
@@ -58,7 +62,7 @@ class Skipper:
         self._reading = Reading()
         self._has_stepped: Dict[Optional[int], set] = {}  # type: ignore[type-arg]
         self._is_length_guessed = self._is_endless = self._has_ended = False
-        self._slope = self._rehearsed = self._failures = 0
+        self._slope = self._drafts = self._failures = 0
         self._last_model: Any = None
         self._is_same_model = False
         self._work = -1
@@ -67,8 +71,17 @@ class Skipper:
         """A rehearsal asks the skipper for what it needs of the loop."""
         return getattr(self._loop, name)
 
-    def pulls_from(self, iterator: Any) -> None:
-        pass
+    def pulled(self, site: str) -> Pulled:
+        return self._memory.pulled.setdefault(site, Pulled())
+
+    @property
+    def is_fed(self) -> bool:
+        return bool(self._feeds())
+
+    @property
+    def only_feed(self) -> Any:
+        feeds = self._feeds()
+        return feeds[0][0] if len(feeds) == 1 else None
 
     def next_item(self, frame: Any) -> Any:
         loop, items = self._loop, self._items
@@ -109,6 +122,7 @@ class Skipper:
         item = items.take()
         if item is not END:
             items.note(loop.turn, item)
+            self._memory.strides = items.strides
         cut = self._loops.cuts.get((loop.place, loop.name))
         if cut is not None:
             cut.update(turns=self._real_turns - (item is END), length=loop.turn - 1 if item is END else items.length)
@@ -118,7 +132,7 @@ class Skipper:
 
     @property
     def _effort(self) -> int:
-        return int(self._ledger.progress().effort - self._loop.first.effort)
+        return int(self._ledger.progress().effort - self._loop.first.effort) + _DRAFTING * self._drafts
 
     @property
     def _steps(self) -> int:
@@ -224,6 +238,7 @@ class Skipper:
         return False
 
     def _rehearsal(self, frame: Any) -> Optional[Rehearsal]:
+        self._drafts += 1
         try:
             return rehearsal_of(self._loops, self, frame, self._items.sample)
         except Exception:
@@ -350,6 +365,7 @@ class Skipper:
             for growth in [path.growth for path in self._paths.all.values() if path.growth]:
                 self._project(growth, None)
             self._note_cut().update(turns=self._real_turns, length=None)
+            self._note_unread(rehearsal)
             self._note_data(largest, is_complete=False)
             items.extra, self._has_ended = largest.before(held.turn + 1), False
             if items.extra:
@@ -393,7 +409,7 @@ class Skipper:
             self._account(rehearsal, skipped, self._paths.all.get(turn.key))  # type: ignore[arg-type]
             for feed, each in self._feeds():
                 feed.drop(each * (imagined if items.has_data else 0 if loop.is_users else skipped.turns))
-            items.lag += imagined
+            items.pass_over(imagined)
             loop.turn = turn.turn - 1
         if largest is not None:
             items.extra = largest.before(turn.turn)
@@ -415,6 +431,17 @@ class Skipper:
             self._memory.is_fixed = not items.is_listed
             self._memory.fixed_length = self._loop.turn + 1 if is_complete else None
 
+    def _note_unread(self, rehearsal: Rehearsal) -> None:
+        """Data that the turn fetches for itself, of which the largest may not have been seen."""
+        for pulled in self._memory.pulled.values():
+            if pulled.is_exhausted and pulled.varies:
+                longest = max(side for _, side in pulled.extents)
+                self._note_cut().update(varies=True, is_largest_seen=False, seen=pulled.reading.count, longest=longest)
+        if self._steps and not self._loop.has_inner_steps and not self._feeds():
+            has_varied = any(path.surprises for path in self._paths.all.values())
+            if any(has_rare_large_entries(entries, has_varied) for entries in rehearsal.unindexed):
+                self._note_cut().update(varies=True, is_largest_seen=False, seen=self._real_turns)
+
     def _note_cut(self) -> Dict[str, Any]:
         cut: Dict[str, Any] = self._loop.cut()
         cut["is_training"] = self._ledger.backwards > self._loop.first.backwards
@@ -423,6 +450,7 @@ class Skipper:
     def _account(self, rehearsal: Rehearsal, skipped: Skipped, coming: Optional[Path]) -> None:
         ledger, start = self._ledger, self._ledger.live
         self._note_cut()
+        self._note_unread(rehearsal)
         if skipped.has_released:
             for block in self._stand_ins:
                 ledger.release(block)

@@ -9,9 +9,25 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 NO_CONSTANT = object()
 
 
+class _Guards(ast.NodeTransformer):
+    """Writes `ready and act()` as the `if` that it stands for."""
+
+    def visit_Expr(self, node: Any) -> Any:
+        if not isinstance(node.value, ast.BoolOp):
+            return node
+        *first, last = node.value.values
+        test = first[0] if len(first) == 1 else ast.copy_location(ast.BoolOp(node.value.op, first), node)
+        if isinstance(node.value.op, ast.Or):
+            test = ast.copy_location(ast.UnaryOp(ast.Not(), test), node)
+        return ast.copy_location(ast.If(test, [ast.copy_location(ast.Expr(last), last)], []), node)
+
+    def visit(self, node: Any) -> Any:
+        return node if isinstance(node, ast.expr) else super().visit(node)
+
+
 def parsed(source: Any, path: str) -> Any:
     """Gives each node a `site`. A variable or a dotted name has one site throughout its function."""
-    tree: Any = ast.parse(source, path)
+    tree: Any = _Guards().visit(ast.parse(source, path))
     waiting, count = [(tree, 0)], 0
     while waiting:
         node, scope = waiting.pop()
@@ -75,6 +91,18 @@ def parameters_of(function: Any) -> List[str]:
     return [parameter.arg for parameter in (*getattr(function.args, "posonlyargs", ()), *function.args.args)]
 
 
+def statement_of(expression: Any, kind: Any = ast.Expr) -> Any:
+    statement = ast.copy_location(kind(expression), expression)
+    statement.site, statement.path = expression.site, expression.path
+    return statement
+
+
+def _as_function(node: Any) -> Any:
+    function: Any = ast.Lambda(node.args, [statement_of(node.body, ast.Return)])  # type: ignore[arg-type]
+    function.site = node.site
+    return function
+
+
 class Sources:
     """Each file is parsed a second time, without hooks, only if something asks for it."""
 
@@ -91,15 +119,18 @@ class Sources:
         if path not in self._nodes and path in self._texts:
             nodes = self._nodes[path] = {}
             for node in ast.walk(parsed(self._texts[path], path)):
-                if isinstance(node, (ast.stmt, ast.Module)):
+                if isinstance(node, (ast.stmt, ast.Module, ast.IfExp)):
                     nodes[node.site] = node  # type: ignore[union-attr]
                 if isinstance(node, ast.FunctionDef):
                     nodes[node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])] = node
+                if isinstance(node, ast.Lambda):  # two on one line cannot be told apart
+                    key = ("<lambda>", node.lineno)
+                    nodes[key] = None if key in nodes else _as_function(node)
         return self._nodes.get(path, {})
 
     def statement(self, site: str) -> Any:
         return self._nodes_of(site.partition(" ")[2]).get(site)
 
     def function(self, code: Any) -> Any:
-        """None for a lambda, and for a library's function."""
+        """None for a library's function."""
         return self._nodes_of(code.co_filename).get((code.co_name, code.co_firstlineno))

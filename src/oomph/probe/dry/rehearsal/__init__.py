@@ -5,7 +5,8 @@ small Python program. Running that for a turn takes microseconds, and tells whic
 changing numbers it would hand to a library.
 """
 
-from .rehearsal import Rehearsal, may_change_memory, notable_arguments, rehearsal_of
+from .pulls import Pulled
+from .rehearsal import Rehearsal, is_a_number, may_change_memory, notable_arguments, rehearsal_of
 from .values import Stop
 
-__all__ = ["Rehearsal", "Stop", "may_change_memory", "notable_arguments", "rehearsal_of"]
+__all__ = ["Pulled", "Rehearsal", "Stop", "is_a_number", "may_change_memory", "notable_arguments", "rehearsal_of"]

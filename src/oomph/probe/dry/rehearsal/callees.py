@@ -7,7 +7,7 @@ from typing import Any
 
 from .values import is_plain
 
-PURE, DRAWS, HARMLESS, EXITS, WORKS = range(5)
+PURE, DRAWS, HARMLESS, EXITS, PULLS, WORKS = range(6)
 
 _PURE_BUILTINS = frozenset(
     getattr(builtins, name)
@@ -20,8 +20,10 @@ _PURE = re.compile(
 _READS_ONLY = ("get", "index", "count", "keys", "values", "items", "startswith", "endswith", "bit_length", "item")
 _DRAWS = re.compile(
     r"(?:_?random\.Random|numpy\.random\.[\w.]*(?:RandomState|Generator))"
-    r"\.(?:random|rand|randint|randrange|integers|choice|choices|uniform|beta|betavariate|normal|gauss|random_sample)$"
+    r"\.(?:random|rand|randint|randrange|integers|choice|choices|sample|uniform|beta|betavariate|normal|gauss"
+    r"|random_sample)$|torch\.(?:rand|randint)$"
 )
+_PULLS = re.compile(r"(?:_?queue|multiprocessing\.queues)\.\w*Queue\.get$")
 _EXITS = re.compile(r"(?:sys\.exit|(?:os|posix)\._exit|_sitebuiltins\.Quitter.*)$")
 _HARMLESS = re.compile(
     r"builtins\.(?:print|open|format|repr|isinstance|hasattr|callable|type|id|dict|set|super|float|int|bool|len|str|round)$"
@@ -55,6 +57,8 @@ def kind_of(function: Any, arguments: Any) -> int:
         return PURE
     if _DRAWS.match(name):
         return DRAWS
+    if _PULLS.match(name) and not arguments:
+        return PULLS
     if _EXITS.match(name):
         return EXITS
     return HARMLESS if _HARMLESS.match(name) else WORKS

@@ -11,7 +11,8 @@ from ...core import sites
 from ..syntax import parameters_of, yields
 from . import callees
 from .draft import Scope
-from .expressions import Expressions, is_live
+from .expressions import is_live
+from .pulls import Pulls
 from .values import HARMLESS, UNKNOWN, Made, Moving, Unknown, is_plain, moving_in, unknown_from
 from .variables import MISSING, Slot
 
@@ -20,8 +21,7 @@ _ADDS = ("append", "extend")
 _TAKES = ("pop", "popleft", "popitem")
 
 
-class Calls(Expressions):
-    block: Callable[[List[Any]], bool]
+class Calls(Pulls):
     discarded: Any = None  # the call whose result the current statement drops
 
     def call(self, node: Any, function: Any, arguments: List[Any], keywords: Dict[str, Any]) -> Any:
@@ -49,9 +49,11 @@ class Calls(Expressions):
         if kind == callees.DRAWS and all(map(is_plain, given)) and _gives_one(node, function, arguments, keywords):
             template = _template("draw({}, {}", len(arguments), keywords)
             return self.program.held(Moving(template.format(*map(self.program.code_of, (node.site, function, *given)))))
+        if kind == callees.PULLS:
+            return self.pull(node, function, [])
         if kind == callees.EXITS:
             self.always_stop(leaves=True)
-        return self._library_call(node, given) if kind == callees.WORKS else HARMLESS
+        return self._library_call(node, given) if kind in (callees.WORKS, callees.DRAWS) else HARMLESS
 
     def _library_call(self, node: Any, given: List[Any]) -> Any:
         self.does_work(node.site, *given)
@@ -69,13 +71,23 @@ class Calls(Expressions):
             return len(first)
         if function is getattr and len(arguments) > 1 and type(arguments[1]) is str:
             return self.attribute(node, first, arguments[1])
+        if function is getattr and len(arguments) > 1:  # each name is another attribute, not a larger one
+            self.does_work(node.site, *(self.computed("repr({})", part) for part in moving_in(arguments[1])))
+        if function is setattr and len(arguments) == 3 and is_live(first) and type(arguments[1]) is str:
+            self.set_attribute(node.site, first, arguments[1], arguments[2])
+            return None
+        if type(owner) is dict and name == "get" and type(first) is Moving and not all(map(is_plain, arguments)):
+            return Unknown([self.computed("{}.get({}, {})", owner, first, (*arguments, None)[1])])
+        if function is iter and self.restarted() is not None:
+            return self.restarted()
         if function is super and not arguments and self.scope.code.co_argcount:
             kind, instance = (
                 self.variables.read(self.scope.slot(n)) for n in ("__class__", self.scope.code.co_varnames[0])
             )
             return self.computed("super({}, {})", kind, instance) if is_live(kind) and is_live(instance) else UNKNOWN
         if function is next and is_live(first) and type(first) is not itertools.count:
-            return self._next(node, first)
+            own = getattr(first, "__next__", None)
+            return self.call(node, own, [], {}) if self._users_function(own) else self.pull(node, next, arguments)
         if type(owner) in (list, deque) and name in _ADDS:
             self.lists[id(owner)] = owner
             self.work += 1
@@ -84,14 +96,9 @@ class Calls(Expressions):
             self.always_stop(leaves=False)  # it gives something else each time
         return MISSING
 
-    def _next(self, node: Any, iterator: Any) -> Any:
-        self.work += 1
-        if self.loop is not None:
-            self.loop.pulls_from(iterator)
-            if node.site in self.loop.samples:  # numbers, which only a real turn can take
-                self.always_stop(leaves=False)
-        self.library_calls += 1
-        return UNKNOWN
+    def subscript_of_users(self, node: Any, owner: Any, index: Any) -> Any:
+        method = getattr(type(owner), "__getitem__", None)
+        return self.call(node, method, [owner, index], {}) if self._users_function(method) else MISSING
 
     def _users_function(self, function: Any) -> Optional[Tuple[Any, List[Any]]]:
         """The function, and the arguments that are bound already. It sees through decorators such as no_grad."""
@@ -101,12 +108,14 @@ class Calls(Expressions):
         elif type(function) is not FunctionType and not isinstance(function, type):
             function, bound = getattr(type(function), "__call__", None), [function]  # noqa: B004
         while type(function) is FunctionType and hasattr(function, "__wrapped__"):
+            if sites.is_users(function.__code__.co_filename):
+                break
             function = function.__wrapped__
         if type(function) is not FunctionType or not sites.is_users(function.__code__.co_filename):
             return None
         node = self.loops.branches.sources.function(function.__code__)
-        branch = node and self.loops.branches.all.get(node.site)
-        if not branch or yields(node) or any(step[0] is function.__code__ for step in self.scope.trail):
+        is_rewritten = isinstance(node, ast.Lambda) or (node is not None and node.site in self.loops.branches.all)
+        if not is_rewritten or yields(node) or any(step[0] is function.__code__ for step in self.scope.trail):
             return None
         return function, bound
 
@@ -122,6 +131,7 @@ class Calls(Expressions):
             self.does_work(node.site, *rest)
         scope = Scope((*self.scope.trail, (code, node.site, self.unrolled)), code, function.__globals__)
         scope.share_cells(function, self.outermost)
+        self.callbacks_run.add(code)  # a real turn has recorded this call too
         return self.run_function(scope, definition, values)
 
     unrolled: Tuple[int, ...] = ()  # which items of the loops that are being written out
@@ -148,7 +158,8 @@ class Calls(Expressions):
                 self.library_loop(callback.loop)
                 continue
             definition = self.loops.branches.sources.function(callback.code)
-            if definition is not None and key not in self.callbacks_run and not yields(definition):
+            is_new = self.callbacks_run.isdisjoint((key, callback.code))
+            if definition is not None and is_new and not yields(definition):
                 self.callbacks_run.add(key)
                 owner = callback.owner() if callback.owner else None
                 values = {} if owner is None else {parameters_of(definition)[0]: owner}
@@ -157,6 +168,7 @@ class Calls(Expressions):
 
     callbacks_run: Any
     library_loop: Callable[[Hashable], None]
+    set_attribute: Callable[[str, Any, str, Any], None]
 
 
 def _template(start: str, positional: int, keywords: Dict[str, Any]) -> str:
@@ -165,6 +177,8 @@ def _template(start: str, positional: int, keywords: Dict[str, Any]) -> str:
 
 def _gives_one(node: Any, function: Any, arguments: List[Any], keywords: Dict[str, Any]) -> bool:
     """NumPy fills an array if it is given a size, which is a library's work."""
+    if getattr(function, "__module__", None) == "torch":
+        return not keywords and bool(arguments) and arguments[-1] in (1, (), (1,), [1])
     if not type(function.__self__).__module__.startswith("numpy"):
         return True
     most = {"rand": 0, "random": 0, "random_sample": 0, "choice": 1}.get(function.__name__, 2)

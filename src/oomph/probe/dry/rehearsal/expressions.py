@@ -40,11 +40,13 @@ def is_live(value: Any) -> bool:
 class Expressions(Draft):
     call: Callable[[Any, Any, List[Any], Dict[str, Any]], Any]
     assign: Callable[[Any, Any], None]
+    subscript_of_users: Callable[[Any, Any, Any], Any]
 
     def value(self, node: Any) -> Any:
         constant = constant_of(node)
         if constant is not NO_CONSTANT:
             return constant
+        self.followed.add(getattr(node, "site", ""))
         if isinstance(node, COMPREHENSIONS):
             return self._comprehension(node)
         follow = getattr(self, f"_on_{type(node).__name__}", None)
@@ -150,7 +152,8 @@ class Expressions(Draft):
 
     def _on_Tuple(self, node: Any) -> Any:
         parts = [self.value(part) for part in node.elts]
-        if any(isinstance(part, ast.Starred) for part in node.elts) or not parts:  # an empty one is there to be filled
+        is_to_be_filled = not parts and not isinstance(node, ast.Tuple)
+        if any(isinstance(part, ast.Starred) for part in node.elts) or is_to_be_filled:
             return unknown_from(*parts)
         return made(parts, is_tuple=not isinstance(node, ast.List))
 
@@ -165,7 +168,8 @@ class Expressions(Draft):
         return Unknown(unknown_from(*parts).parts, is_harmless=True)
 
     def _on_Lambda(self, node: Any) -> Any:
-        return UNKNOWN
+        names = [part for part in ast.walk(node.body) if isinstance(part, ast.Name)]
+        return unknown_from(*map(self._on_Name, names))
 
     def _on_NamedExpr(self, node: Any) -> Any:
         value = self.program.held(self.value(node.value))
@@ -178,6 +182,8 @@ class Expressions(Draft):
 
     def _on_Call(self, node: Any) -> Any:
         function = self.value(node.func)
+        if getattr(node.func, "attr", None) == "item" and getattr(function, "whole", None) is not None:
+            return function.whole
         arguments = [self.value(argument) for argument in node.args]
         return self.call(node, function, arguments, {word.arg: self.value(word.value) for word in node.keywords})
 
@@ -186,7 +192,9 @@ class Expressions(Draft):
 
     def attribute(self, node: Any, owner: Any, name: str) -> Any:
         if type(owner) is Unknown:
-            return owner
+            return Unknown(owner.parts, owner.is_harmless) if owner.whole else owner
+        if type(owner) is Moving:
+            return Unknown([owner], whole=owner)
         if not is_live(owner):
             return unknown_from(owner)
         try:
@@ -221,7 +229,10 @@ class Expressions(Draft):
             return entry if is_plain(owner) or type(entry) is not Moving else Unknown([entry])
         if is_live(owner) and type(index) is Moving and hasattr(type(owner), "shape"):
             return Unknown([self.computed("rows({}, {})", owner, index)])
-        return unknown_from(owner, index)
+        if type(owner) in (list, tuple) and type(index) is Unknown and not self.inner_loops:
+            self.unindexed[id(owner)] = owner
+        entry = self.subscript_of_users(node, owner, index) if is_live(owner) else MISSING
+        return unknown_from(owner, index) if entry is MISSING else entry
 
     def entry_slot(self, owner: Any, index: Any) -> Slot:
         try:
@@ -231,25 +242,41 @@ class Expressions(Draft):
         return Slot((id(owner), index), value, functools.partial(owner.__setitem__, index))
 
     def _comprehension(self, node: Any) -> Any:
-        """A short one is written out. Of any other, only what goes into it is followed."""
-        first, outer = node.generators[0], self.scope
+        """A short one is written out, and one over changing items is a loop. Of any other, its inputs are followed."""
+        first = node.generators[0]
         items = self.value(first.iter)
         is_short = type(items) in (Made, list, tuple, range) and len(items) <= MOST_UNROLLED
         is_simple = is_short and len(node.generators) == 1 and not isinstance(node, ast.DictComp)
-        saved = set(outer.own), dict(outer.shared)
-        pairs = []
-        for number, item in enumerate(items if is_simple else [unknown_from(items)]):
-            for name in (part.id for loop in node.generators for part in ast.walk(loop.target) if hasattr(part, "id")):
-                outer.own.add(name)
-                outer.shared[name] = Slot((outer.trail, node.site, number, name))
-            self.assign(first.target, item)
-            parts = [part for loop in node.generators for part in (loop.iter, *loop.ifs)][1:]
-            parts += [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
-            pairs.append(made(map(self.value, parts), True))
-        outer.own, outer.shared = saved
+        if type(items) is Moving and len(node.generators) == 1 and not first.ifs and not isinstance(node, ast.DictComp):
+            return self._comprehension_over(node, self.program.held(items))
+        pairs = [self._element(node, *pair) for pair in enumerate(items if is_simple else [unknown_from(items)])]
         if not is_simple or not all(map(is_plain, pairs)):
             return unknown_from(*pairs)
         return self.computed("[pair[-1] for pair in {} if all(pair[:-1])]", Made(pairs))
+
+    def _element(self, node: Any, number: int, item: Any) -> Made:
+        """The tests of one element of a comprehension, and then the element."""
+        scope = self.scope
+        saved = set(scope.own), dict(scope.shared)
+        for name in (part.id for loop in node.generators for part in ast.walk(loop.target) if hasattr(part, "id")):
+            scope.own.add(name)
+            scope.shared[name] = Slot((scope.trail, node.site, number, name))
+        self.assign(node.generators[0].target, item)
+        parts = [part for loop in node.generators for part in (loop.iter, *loop.ifs)][1:]
+        parts += [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        values = made(map(self.value, parts), True)
+        scope.own, scope.shared = saved
+        return values
+
+    def _comprehension_over(self, node: Any, items: Moving) -> Any:
+        program = self.program
+        result = program.add("set", "[]", program.variable()).target
+        line = program.add("loop", f"each({items.code})", program.variable())
+        with program.inside(line.body):
+            element = self._element(node, 0, Moving(line.target))[-1]
+            known = element if is_plain(element) else next(moving_in(element), UNKNOWN)
+            program.add("set", f"appended({result}, {program.code_of(known)})", result)
+        return Moving(result) if is_plain(element) else Unknown([Moving(result)])
 
 
 _NO_CODE = (lambda: None).__code__

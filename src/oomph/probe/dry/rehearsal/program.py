@@ -110,12 +110,13 @@ class Program:
     def compile(self, state: List[str]) -> None:
         """Defines `turn(item, number)` and `state()` among the names."""
         targets = {line.target for line in _walk(self.lines) if line.is_kept and line.target}
-        shared = f"global {', '.join(['path', 'fuel', *sorted(targets)])}"
+        shared = f"global {', '.join(['path', 'v0', 'vturn', *sorted(targets)])}"
         functions = [line for line in _walk(self.lines) if line.kind == "function" and line.is_kept]
         text = [f"def state(): return ({''.join(name + ', ' for name in state)})"]
         for function in functions:
             text += [f"def f{id(function)}():", f" {shared}", *_text_of(function.body, " ")]
-        text += ["def turn(v0, vturn):", f" {shared}", " path = 0", *_text_of(self.lines, " "), " return path"]
+        text += ["def turn(item, number):", f" {shared}", " v0, vturn, path = item, number, 0"]
+        text += [*_text_of(self.lines, " "), " return path"]
         exec("\n".join(text), self.names)
 
 
@@ -134,7 +135,14 @@ def _is_always_the_same(loop: Line, uses: Any, lasting: Set[str]) -> bool:
     written = {line.target for line in inner}
     is_closed = all(name in written and name not in lasting and uses[name] == count for name, count in own.items())
     leaves = any(line.kind == "jump" and line.owner not in inner for line in inner)
-    return is_closed and not leaves and not any("draw(" in line.code or "vturn" in line.code for line in inner)
+    moves = any(word in line.code for line in inner for word in ("draw(", "pull(", "vturn"))
+    return is_closed and not leaves and not moves and not _always_stops(loop)
+
+
+def _always_stops(line: Line) -> bool:
+    if line.kind == "if" and line.code != "True":
+        return False
+    return line.code.startswith("raise ") or any(map(_always_stops, line.body))
 
 
 def _text_of(lines: List[Line], indent: str) -> List[str]:

@@ -1,22 +1,25 @@
 """A finished rehearsal, and how one is written."""
 
 import ast
+import itertools
 import numbers
 from typing import Any, Callable, Dict, List, Optional, Tuple
 
 from ...core import sites
 from ..batches import extent_of, has_arrays
-from ..readings import Readings, value_at
+from ..readings import Readings, rate_of, value_at
 from .draft import Scope
 from .statements import Statements
-from .values import BLANK, UNKNOWN, Moving, Stop, Unsupported, is_plain, made
+from .values import BLANK, UNKNOWN, Moving, Stop, Unsupported, is_plain, is_scalar, made
 from .variables import Kinds
 
 Watched = Dict[Any, Any]  # by site: the largest number, or a set of values that have no order
 _MOST_DRAFTS = 12
 _MOST_INNER_TURNS = 20_000_000
 _MOST_PARTS = 8
+_SAMPLES_OF_A_COUNTER = 3
 _MOST_INDICES = 300_000
+_MOST_FILLS = 1_000_000
 
 
 class Rehearsal:
@@ -32,7 +35,9 @@ class Rehearsal:
         self._slots = [lasting[name] for name in state]
         self.decides_something = program.decides_something
         program.compile(state)
-        self._names.update(watch=self._watch, draw=self._draw, turns=self._turns)
+        self._names.update(watch=self._watch, draw=self._draw, pull=self._pull, fill=self._fill, turns=self._turns)
+        self.unindexed, self._unseen = list(draft.unindexed.values()), draft.loops.unseen
+        self._fills: List[Tuple[int, Any, Any, Any]] = []
         self._turn: Callable[[Any, int], int] = self._names["turn"]
         self.state: Callable[[], Tuple[Any, ...]] = self._names["state"]
         self.inner_turns = 0
@@ -54,6 +59,11 @@ class Rehearsal:
         for slot, value in zip(self._slots, state):
             if value is not BLANK and value is not slot.value and slot.store and not _has_blank(value):
                 slot.store(value)
+        for _, table, key, value in itertools.takewhile(lambda fill: fill[0] < turn, self._fills):
+            if not _has_blank(value):
+                table[key] = value
+            elif table and key not in table:  # an earlier entry stands in for it
+                table[key] = next(iter(table.values()))
         for site, counter in self._counters.items():
             self._readings.all[site].due = value_at(counter.last, counter.rate, turn)
 
@@ -73,16 +83,40 @@ class Rehearsal:
         elif kind in (list, tuple) and len(value) <= _MOST_PARTS and is_plain(value):
             for position, part in enumerate(value):
                 self._watch((site, position), part)
-        elif kind in (list, tuple, range) or has_arrays(value):
-            self._watch((site, "extent"), extent_of(value) if has_arrays(value) else len(value))
+        elif kind in (list, tuple, range) or (kind is dict and is_plain(value)) or has_arrays(value):
+            total, longest = _extent(value)
+            self._watch_size((site, "total"), total)
+            self._watch_size((site, "longest"), longest)
+            if kind is dict:
+                watched.setdefault((site, "among"), set()).add(id(value))
         elif value is not BLANK:
             watched.setdefault((site, "among"), set()).add(value if kind in (bool, str) else id(value))
 
+    def _watch_size(self, site: Any, size: int) -> None:
+        if size >= self._watched.get(site, 0):
+            self._watched[site] = size
+
+    def _fill(self, turn: int, table: Any, key: Any, value: Any) -> None:
+        if key is not BLANK and len(self._fills) < _MOST_FILLS:
+            self._fills.append((turn, table, key, value))
+
+    def _pull(self, site: str, pulled: Any, function: Any, *arguments: Any) -> Any:
+        waiting = self._readings.draws.get(f"pull {site}")
+        item = waiting.popleft() if waiting else pulled.take(function, arguments, len(self._draws))
+        if item is not BLANK:
+            self._draws.append((f"pull {site}", item))
+        return item
+
     def _draw(self, site: str, function: Any, *arguments: Any, **keywords: Any) -> Any:
         waiting = self._readings.draws.get(site)
-        value = waiting.popleft() if waiting else function(*arguments, **keywords)
-        self._draws.append((site, value))
-        return value
+        if getattr(function, "__module__", None) != "torch":
+            value = waiting.popleft() if waiting else function(*arguments, **keywords)
+            self._draws.append((site, value))
+            return value
+        with self._unseen():
+            tensor = waiting.popleft() if waiting else function(*arguments)
+            self._draws.append((site, tensor))
+            return tensor.item()
 
     def _turns(self, count: Optional[int]) -> Any:
         """None is a `while` loop, which breaks by itself."""
@@ -104,6 +138,28 @@ def _span(part: slice) -> Any:
     return part.stop - part.start if type(part.start) is int and type(part.stop) is int else (part.start, part.stop)
 
 
+def _extent(value: Any) -> Tuple[int, int]:
+    """The elements in all, and the longest part, of arrays or of lists of tokens."""
+    if type(value) not in (list, tuple, range, dict):
+        return extent_of(value)
+    parts = list(value.values()) if type(value) is dict else value
+    if not parts or (isinstance(parts[0], numbers.Number) and type(value) is not dict):
+        return len(parts), len(parts)
+    sizes = [_size(part) for part in parts]
+    return sum(sizes), max(sizes)
+
+
+def _size(part: Any) -> int:
+    if type(part) in (str, bytes):
+        return len(part)
+    return 1 if part is BLANK or is_scalar(part) else _extent(part)[0]
+
+
+def _appended(entries: List[Any], entry: Any) -> List[Any]:
+    entries.append(entry)
+    return entries
+
+
 def _rows(array: Any, index: Any) -> Any:
     """How many rows of an array an index takes."""
     if type(index) is slice:
@@ -123,7 +179,10 @@ _HELPERS = {
     "Stop": Stop,
     "pure": _pure,
     "rows": _rows,
-    "listed": lambda items: items if type(items) in (range, list, tuple) else range(len(items)),
+    "listed": lambda items: items if type(items) in (range, list, tuple) else list(items),
+    "each": lambda items: () if items is BLANK else items,
+    "appended": _appended,
+    "matched": lambda subject, values: [subject == value for value in values],
     "negated": lambda value: value if value is BLANK else not value,
     "truth": lambda value, default: default if value is BLANK else value,
 }
@@ -160,9 +219,23 @@ def rehearsal_of(loops: Any, loop: Any, frame: Any, item: Any) -> Rehearsal:
 
     draft = _drafted(loops, loop, frame, write)
     try:
+        _note_unfollowed(draft)
         return Rehearsal(draft, loops.readings)
     finally:
         draft.forget(keeps_program=True)
+
+
+def _note_unfollowed(draft: Statements) -> None:
+    """Real turns show every counter that the user's code tests, also where a rehearsal cannot follow it."""
+    branches = draft.loops.branches
+    for site, samples in list(draft.loop.samples.items()):
+        if site in draft.followed or site not in branches.tests_of or not rate_of(samples):
+            continue
+        tests = [test for test in branches.tests_of[site] if len(branches.tests[test].outcomes) == 1]
+        if tests and len(samples) < _SAMPLES_OF_A_COUNTER:
+            draft.stop(site)
+        for test in tests if len(samples) >= _SAMPLES_OF_A_COUNTER else ():
+            draft.loops.unforeseen(branches.sources.statement(test).test)
 
 
 def notable_arguments(loops: Any, function: Any, sized: Any) -> List[int]:
@@ -187,6 +260,20 @@ def notable_arguments(loops: Any, function: Any, sized: Any) -> List[int]:
     rehearsal.close()
     draft.forget()
     return sorted({*list(first.values())[:_MOST_PARTS], *(index for _, index in largest.values())})
+
+
+def is_a_number(loops: Any, frame: Any, expression: Any) -> bool:
+    """Or a few of them, as in a shape."""
+    values: List[bool] = []
+    try:
+        _drafted(loops, None, frame, lambda draft: values.append(_is_numeric(draft.value(expression)))).forget()
+    except Exception:
+        return True
+    return values[-1]
+
+
+def _is_numeric(value: Any) -> bool:
+    return all(map(_is_numeric, value)) if isinstance(value, (list, tuple)) else isinstance(value, (int, float))
 
 
 def may_change_memory(loops: Any, frame: Any, statements: List[Any]) -> bool:

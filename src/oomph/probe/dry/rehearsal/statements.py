@@ -60,21 +60,26 @@ class Statements(Calls):
             for part, item in zip(target.elts, self._unpacked(target, self.program.held(value))):
                 self.assign(part.value if isinstance(part, ast.Starred) else part, item)
         elif isinstance(target, ast.Attribute):
-            owner = self.value(target.value)
-            self.does_work(site, owner, value)  # a model or a library may read it
-            self.stores_in_a_library |= not is_live(owner) or not _is_wholly_users(type(owner))
-            if is_live(owner):
-                before = inspect.getattr_static(owner, target.attr, MISSING)
-                if isinstance(owner, dict):
-                    before = dict.get(owner, target.attr, before)
-                if not hasattr(type(before), "__set__"):
-                    self.variables.write(self.attribute_slot(owner, target.attr, before), value)
+            self.set_attribute(site, self.value(target.value), target.attr, value)
         else:
             owner, index = self.value(target.value), self.value(index_of(target))
             if not (type(index) is str and index == "lr"):
                 self.does_work(site, owner, value)
             if isinstance(owner, (dict, list)) and is_live(owner) and is_live(index) and is_scalar(index):
                 self.variables.write(self.entry_slot(owner, index), value)
+            elif isinstance(owner, dict) and type(index) is Moving and not self.variables.is_unsure:
+                entry = ", ".join(map(self.program.code_of, (owner, index, value if is_plain(value) else UNKNOWN)))
+                self.program.add("effect", f"fill(vturn, {entry})")
+
+    def set_attribute(self, site: str, owner: Any, name: str, value: Any) -> None:
+        self.does_work(site, owner, value)  # a model or a library may read it
+        self.stores_in_a_library |= not is_live(owner) or not _is_wholly_users(type(owner))
+        if is_live(owner):
+            before = inspect.getattr_static(owner, name, MISSING)
+            if isinstance(owner, dict):
+                before = dict.get(owner, name, before)
+            if not hasattr(type(before), "__set__"):
+                self.variables.write(self.attribute_slot(owner, name, before), value)
 
     def _unpacked(self, target: Any, value: Any) -> List[Any]:
         count = len(target.elts)
@@ -115,17 +120,27 @@ class Statements(Calls):
             value = self.value(item.context_expr)
             if item.optional_vars is not None:
                 self.assign(item.optional_vars, value if type(value) is Unknown else UNKNOWN)
+        for line in range(node.lineno, node.body[0].lineno):
+            self.run_callbacks((node.path, line))  # such as `__enter__` and `__exit__`
         return self.block(node.body)
 
     def _do_Try(self, node: Any) -> bool:
-        jumps = self.block(node.body) or self.block(node.orelse)
+        jumps = not self.follow_restart(node) and (self.block(node.body) or self.block(node.orelse))
         return self.block(node.finalbody) or jumps
 
     def _do_Match(self, node: Any) -> None:
         subject = self.value(node.subject)
-        self.does_work(node.site, self.computed("repr({})", subject) if type(subject) is Moving else subject)
+        patterns = [part for case in node.cases for part in ast.walk(case.pattern)]
+        values = made([self.value(part.value) for part in patterns if type(part).__name__ == "MatchValue"], True)
+        if is_plain(subject) and is_plain(values):
+            self.does_work(node.site, self.computed("repr(matched({}, {}))", subject, values))
+        else:
+            self.does_work(node.site, subject)
         with self.unsure():
             for case in node.cases:
+                if getattr(case.pattern, "name", None):
+                    self.variables.write_item(self.scope.slot(case.pattern.name), subject)
+                self.does_work(case.pattern.site, self.value(case.guard) if case.guard else None)
                 self.block(case.body)
 
     def _do_Raise(self, node: Any) -> bool:

@@ -17,7 +17,8 @@ class Moving:
 class Unknown:
     """A value that only a real turn has, such as a tensor. `parts` are the moving values that went into it."""
 
-    def __init__(self, parts: Sequence[Moving] = (), is_harmless: bool = False) -> None:
+    def __init__(self, parts: Sequence[Moving] = (), is_harmless: bool = False, whole: Optional[Moving] = None) -> None:
+        self.whole = whole  # of which it is an attribute
         self.parts = tuple(parts)
         self.is_harmless = is_harmless  # a file, a text or the like, whose methods touch no device
 

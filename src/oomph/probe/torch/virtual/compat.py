@@ -227,6 +227,10 @@ def index_batches_of(iterator: Any) -> Any:
     return iterator._sampler_iter
 
 
+def restart_batches(iterator: Any) -> None:
+    iterator._sampler_iter = iter(iterator._index_sampler)
+
+
 def load_batch(iterator: Any, indices: Any) -> Any:
     return iterator._dataset_fetcher.fetch(indices)
 

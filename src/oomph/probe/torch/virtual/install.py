@@ -35,7 +35,7 @@ def install(run: DryRun) -> Callable[[Any], None]:
     memory = Memory(run)
     training = Training(run, memory)
     steps = Steps(run, memory)
-    run.loops.block_of = memory.block_of
+    run.loops.block_of, run.loops.unseen = memory.block_of, compat.unseen
     if not run.ledger.counts_host:
         names.attach(memory)
         cuda.attach(run, memory)

@@ -118,6 +118,16 @@ class _Batches(Feed):
 
 
 class _IndexedBatches(_Batches):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.length = self.left
+
+    def move_to(self, left: int) -> None:
+        if self.left is not None and left > self.left:
+            compat.restart_batches(self._iterator())
+            self.left = self.length
+        self.drop((self.left or 0) - left)
+
     def _next(self) -> Any:
         if not self.waiting:
             return self._fetch(self._iterator())
@@ -202,5 +212,6 @@ def attach(run: DryRun, training: Training) -> None:
         run.is_silent = True
         compat.stop_intercepting()
 
+    loops.feed_of = lambda iterator: vars(iterator).get("oomph_batches") if isinstance(iterator, iterators) else None
     data.DataLoader.__iter__, iterators.__next__ = iterate, next_batch
     run.hooks.wrap(workers, "_worker_loop", "loader workers", before=become_worker)

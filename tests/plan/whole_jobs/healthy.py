@@ -1,0 +1,251 @@
+"""Jobs that fit, and that check for themselves that skipped turns have changed nothing that they compute."""
+
+FIT = {
+    "an endless iterator that is shared by the epochs": """
+        class Repeating:
+            def __init__(self, sampler):
+                self.sampler = sampler
+            def __iter__(self):
+                while True:
+                    yield from iter(self.sampler)
+        class Endless(DataLoader):
+            def __init__(self, *args, **kwargs):
+                super().__init__(*args, **kwargs)
+                object.__setattr__(self, "batch_sampler", Repeating(self.batch_sampler))
+                self.iterator = super().__iter__()
+            def __len__(self):
+                return len(self.batch_sampler.sampler)
+            def __iter__(self):
+                for _ in range(len(self)):
+                    yield next(self.iterator)
+        loader = Endless(TensorDataset(torch.zeros(2000, 16)), batch_size=4, shuffle=True)
+        for epoch in range(100):
+            for number, (batch,) in enumerate(loader):
+                attend(batch)
+            assert number == 499
+        """,
+    "a batch that is built on a helper thread": """
+        batches = queue.Queue(2)
+        def fill():
+            for _ in range(5000):
+                rows = []
+                for _ in range(32):
+                    rows.append(torch.ones(16))
+                batches.put(torch.stack(rows))
+            batches.put(None)
+        thread = threading.Thread(target=fill)
+        thread.start()
+        while (batch := batches.get()) is not None:
+            assert len(batch) == 32
+            attend(batch)
+        thread.join()
+        """,
+    "a helper thread that is waited for": """
+        batches = queue.Queue(2)
+        def fill():
+            for _ in range(3000):
+                batches.put(torch.ones(4, 16))
+        thread = threading.Thread(target=fill)
+        thread.start()
+        for _ in range(3000):
+            attend(batches.get())
+        thread.join()
+        """,
+    "lists that the epoch fills": """
+        history = {"loss": []}
+        for epoch in range(200):
+            losses = []
+            for _ in range(300):
+                losses.append(step().item())
+            assert len(losses) == 300
+            history["loss"].append(sum(losses) / len(losses))
+        np.stack([np.arange(200), history["loss"]])
+        """,
+    "predictions that are matched to their labels": """
+        step()
+        labels, found = np.zeros(40_002), []
+        with torch.no_grad():
+            for (batch,) in DataLoader(TensorDataset(torch.zeros(40_002, 4)), batch_size=4):
+                found.extend(model(torch.ones(len(batch), 1024, device="cuda")).argmax(1).tolist())
+        (labels == np.array(found)).mean()
+        """,
+    "a dict that the epochs fill": """
+        scores = {}
+        for epoch in range(200):
+            for _ in range(300):
+                loss = step()
+            scores[epoch] = loss.item()
+        print([scores[epoch] for epoch in range(200)])
+        """,
+    "counters of every kind": """
+        class Meter:
+            count = 0
+            def update(self, count):
+                self.count += count
+        meter, steps, seen, by_hand = Meter(), 0, 0, {"steps": 0}
+        loader = DataLoader(TensorDataset(torch.zeros(2000, 4)), batch_size=4)
+        for epoch in range(100):
+            for (batch,) in loader:
+                step()
+                steps += 1
+                by_hand["steps"] += 1
+                seen += len(batch)
+                meter.update(batch.size(0))
+        assert (steps, by_hand["steps"], epoch) == (50_000, 50_000, 99), (steps, by_hand, epoch)
+        assert (seen, meter.count) == (200_000, 200_000), (seen, meter.count)
+        """,
+    "a cosine schedule, a log and checkpoints": """
+        def rate(number):
+            if number < 2000:
+                return 0.1 * number / 2000
+            return 0.05 * (1 + math.cos(math.pi * number / 600_000))
+        number, best, start = 0, 1e9, time.time()
+        while True:
+            for group in optimizer.param_groups:
+                group["lr"] = rate(number)
+            loss = step()
+            if number % 2000 == 0 and loss < best:
+                best = loss
+                torch.save(model.state_dict(), "best.pt")
+            if number % 10 == 0:
+                print(f"{number}: {loss.item():.3f} in {time.time() - start:.1f}s")
+            number += 1
+            if number > 600_000:
+                break
+        assert number == 600_001
+        """,
+    "a scheduler that counts its steps": """
+        scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=50_000)
+        for epoch in range(100):
+            for _ in range(500):
+                step()
+                scheduler.step()
+        """,
+    "early stopping, and a copy of the best weights": """
+        best, patience = math.inf, 0
+        for epoch in range(100):
+            total = 0.0
+            for _ in range(500):
+                total += step().item()
+            if total / 500 < best:
+                best, patience, weights = total / 500, 0, copy.deepcopy(model.state_dict())
+            else:
+                patience += 1
+            if patience >= 5:
+                print("stopping")
+                break
+        model.load_state_dict(weights)
+        """,
+    "a loss that is checked": """
+        for number in range(50_000):
+            loss = step()
+            if not math.isfinite(loss.item()):
+                raise ValueError("diverged")
+            if torch.isnan(loss):
+                continue
+        """,
+    "a loop that runs for an hour": """
+        start = time.time()
+        while time.time() - start < 3600:
+            step()
+        """,
+    "a loop that runs until the loss is low": """
+        while step().item() > 0.001:
+            pass
+        """,
+    "a ring buffer": """
+        ring = [None] * 100
+        for number in range(50_000):
+            step()
+            ring[number % 100] = torch.ones(256, 1024, device="cuda")
+        """,
+    "a list that is kept short": """
+        recent = []
+        for number in range(50_000):
+            step()
+            recent.append(torch.ones(256, 1024, device="cuda"))
+            if len(recent) > 2000:
+                recent.pop(0)
+        """,
+    "a loader that is started again": """
+        loader = DataLoader(TensorDataset(torch.zeros(2000, 16)), batch_size=4)
+        batches, epoch = iter(loader), 0
+        for number in range(20_000):
+            try:
+                (batch,) = next(batches)
+            except StopIteration:
+                epoch += 1
+                batches = iter(loader)
+                (batch,) = next(batches)
+            attend(batch)
+        assert epoch == 39, epoch
+        """,
+    "an endless generator of batches": """
+        def forever(loader):
+            while True:
+                for batch in loader:
+                    yield batch
+        batches = forever(DataLoader(TensorDataset(torch.zeros(2000, 16)), batch_size=4, shuffle=True))
+        for _ in range(100_000):
+            attend(next(batches)[0])
+        """,
+    "two loaders, of which one is cycled": """
+        long, short = (DataLoader(TensorDataset(torch.zeros(n, 16)), batch_size=4) for n in (8000, 100))
+        for epoch in range(30):
+            for (one,), (other,) in zip(long, itertools.cycle(short)):
+                attend(torch.cat([one, other]))
+        """,
+    "long examples that the job truncates": """
+        class Truncated(Dataset):
+            examples = [[1] * (16_000 if number == 77_777 else 10 + number % 200) for number in range(100_000)]
+            def __len__(self):
+                return len(self.examples)
+            def __getitem__(self, index):
+                return torch.tensor(self.examples[index][:128])
+        for epoch in range(10):
+            for batch in DataLoader(Truncated(), batch_size=4, shuffle=True, collate_fn=padded):
+                attend(batch)
+        """,
+    "examples of many lengths, batched by hand": """
+        examples = [[1] * (10 + number % 70) for number in range(20_000)]
+        for epoch in range(30):
+            random.shuffle(examples)
+            for start in range(0, len(examples), 4):
+                attend(padded(examples[start : start + 4]))
+        """,
+    "windows of one long array": """
+        data = np.zeros(1_000_000, np.int64)
+        for _ in range(100_000):
+            starts = torch.randint(len(data) - 64, (4,))
+            attend(torch.stack([torch.from_numpy(data[start : start + 64]) for start in starts]))
+        """,
+    "rows of a tensor, in a random order": """
+        data = torch.zeros(20_000, 16)
+        for epoch in range(100):
+            order = torch.randperm(len(data))
+            for start in range(0, len(data), 32):
+                attend(data[order[start : start + 32]])
+        """,
+    "a stream of one shape with no end": """
+        class Stream(IterableDataset):
+            def __iter__(self):
+                while True:
+                    yield torch.ones(16)
+        for number, batch in enumerate(DataLoader(Stream(), batch_size=4)):
+            attend(batch)
+            if number == 100_000:
+                break
+        """,
+    "a replay memory on the host": """
+        memory = collections.deque(maxlen=10_000)
+        for episode in range(500):
+            for moment in range(200):
+                memory.append(np.zeros(16, np.float32))
+                if len(memory) >= 1000:
+                    attend(torch.from_numpy(np.stack(random.sample(memory, 32))))
+        """,
+    "a coin that chooses between two small steps": """
+        for _ in range(50_000):
+            step(16 if torch.rand(1).item() < 0.5 else 8)
+        """,
+}

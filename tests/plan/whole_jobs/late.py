@@ -1,0 +1,447 @@
+"""Jobs that run out of memory long after their first steps."""
+
+DO_NOT_FIT = {
+    "an epoch counted where the loader runs out": """
+        loader = DataLoader(TensorDataset(torch.zeros(2000, 4)), batch_size=4)
+        batches, epoch = iter(loader), 0
+        for number in range(20_000):
+            try:
+                batch = next(batches)
+            except StopIteration:
+                epoch += 1
+                batches = iter(loader)
+                batch = next(batches)
+            step(HUGE if epoch == 17 else 8)
+        """,
+    "an evaluation where the loader runs out": """
+        loader = DataLoader(TensorDataset(torch.zeros(20_000, 4)), batch_size=4)
+        batches = iter(loader)
+        while True:
+            try:
+                batch = next(batches)
+            except StopIteration:
+                oversize()
+                break
+            step()
+        """,
+    "a schedule in a generator": """
+        def sizes():
+            for number in range(50_000):
+                yield HUGE if number == 31_007 else 8
+        for rows in sizes():
+            step(rows)
+        """,
+    "a schedule in a generator that is pulled": """
+        def sizes():
+            for number in itertools.count():
+                yield HUGE if number == 3107 else 8
+        schedule = sizes()
+        for number in range(5000):
+            step(next(schedule))
+        """,
+    "a schedule in a lambda": """
+        rows_at = lambda number: HUGE if number == 31_007 else 8
+        for number in range(50_000):
+            step(rows_at(number))
+        """,
+    "a callback that is a lambda": """
+        callbacks = [lambda number: oversize() if number == 31_007 else None]
+        for number in range(50_000):
+            step()
+            for callback in callbacks:
+                callback(number)
+        """,
+    "a counter in a dict": """
+        state = {"step": 0}
+        for epoch in range(100):
+            for _ in range(500):
+                step()
+                state["step"] += 1
+                if state["step"] == 31_007:
+                    oversize()
+        """,
+    "a counter from itertools": """
+        counter = itertools.count()
+        for _ in range(50_000):
+            step()
+            if next(counter) == 31_007:
+                oversize()
+        """,
+    "a counter in a closure": """
+        def ticker():
+            count = 0
+            def tick():
+                nonlocal count
+                count += 1
+                return count
+            return tick
+        tick = ticker()
+        for _ in range(50_000):
+            step(HUGE if tick() == 31_007 else 8)
+        """,
+    "a counter in a buffer of the model": """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.inner = model
+                self.register_buffer("calls", torch.zeros((), dtype=torch.long))
+            def forward(self, x):
+                self.calls += 1
+                if self.calls.item() > 31_007:
+                    x = x.repeat(HUGE, 1)
+                return self.inner(x)
+        net = Net().cuda()
+        for _ in range(50_000):
+            net(torch.ones(1, 1024, device="cuda")).mean().backward()
+            optimizer.step()
+        """,
+    "the length of a list of losses": """
+        losses = []
+        for _ in range(50_000):
+            losses.append(step().item())
+            if len(losses) == 31_007:
+                oversize()
+        """,
+    "the scheduler's own count": """
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1000)
+        for _ in range(50_000):
+            step()
+            scheduler.step()
+            if scheduler.last_epoch == 31_007:
+                oversize()
+        """,
+    "an attribute that is set by name": """
+        settings = types.SimpleNamespace(rows=8)
+        changes = {37: {"rows": HUGE}, 38: {"rows": 8}}
+        for epoch in range(100):
+            for name, value in changes.get(epoch, {}).items():
+                setattr(settings, name, value)
+            for _ in range(100):
+                step(settings.rows)
+        """,
+    "settings that are updated": """
+        settings = {"rows": 8}
+        for number in range(50_000):
+            settings.update(rows=HUGE if number == 31_007 else 8)
+            step(settings["rows"])
+        """,
+    "milestones that are popped": """
+        milestones, rows = [(1000, 16), (20_000, HUGE), (20_002, 8)], 8
+        for number in range(50_000):
+            if milestones and number >= milestones[0][0]:
+                rows = milestones.pop(0)[1]
+            step(rows)
+        """,
+    "a table of functions": """
+        stages = {31_007: oversize}
+        for number in range(50_000):
+            stages.get(number, step)()
+        """,
+    "a function chosen by its name": """
+        class Stages:
+            def stage_0(self): step()
+            def stage_1(self): oversize()
+            def stage_2(self): step()
+        stages = Stages()
+        for number in range(30_000):
+            getattr(stages, f"stage_{number // 10_000}")()
+        """,
+    "hooks that are called by name, with spread arguments": """
+        class Hook:
+            def after_step(self, number, **more):
+                if number == 31_007:
+                    oversize()
+        class Runner:
+            hooks = [Hook()]
+            def call(self, name, *args, **kwargs):
+                for hook in self.hooks:
+                    getattr(hook, name)(*args, **kwargs)
+            def run(self):
+                for number in range(50_000):
+                    self.call("after_step", number, loss=step())
+        Runner().run()
+        """,
+    "a context manager that counts": """
+        class Period:
+            count = 0
+            def __enter__(self):
+                self.count += 1
+            def __exit__(self, *error):
+                if self.count == 31_007:
+                    oversize()
+        period = Period()
+        for _ in range(50_000):
+            with period:
+                step()
+        """,
+    "a decorator of the job's own that counts": """
+        def every(period):
+            def decorate(function):
+                calls = [0]
+                @functools.wraps(function)
+                def wrapper():
+                    calls[0] += 1
+                    if calls[0] % period == 0:
+                        function()
+                return wrapper
+            return decorate
+        evaluate = every(31_007)(oversize)
+        for _ in range(50_000):
+            step()
+            evaluate()
+        """,
+    "a state that is made anew in each step": """
+        @dataclasses.dataclass
+        class State:
+            number: int
+        state = State(0)
+        for _ in range(50_000):
+            step()
+            state = State(state.number + 1)
+            if state.number == 31_007:
+                oversize()
+        """,
+    "a count of tokens": """
+        loader = DataLoader(TensorDataset(torch.zeros(4000, 16)), batch_size=4)
+        tokens = 0
+        for epoch in range(50):
+            for (batch,) in loader:
+                tokens += batch.numel()
+                step(HUGE if 2_000_000 < tokens < 2_001_000 else 8)
+        """,
+    "a match on the epoch": """
+        for epoch in range(100):
+            match epoch:
+                case 37:
+                    oversize()
+            for _ in range(100):
+                step()
+        """,
+    "a zip of the loader and a schedule": """
+        loader = DataLoader(TensorDataset(torch.zeros(20_000, 4)), batch_size=4)
+        schedule = [HUGE if number == 3107 else 8 for number in range(5000)]
+        for (batch,), rows in zip(loader, schedule):
+            step(rows)
+        """,
+    "a hook on the model": """
+        calls = 0
+        def watch(module, inputs, output):
+            global calls
+            calls += 1
+            if calls == 31_007:
+                torch.ones(HUGE, 2048, device="cuda")
+        model.register_forward_hook(watch)
+        for _ in range(50_000):
+            step()
+        """,
+    "a rare draw from PyTorch's generator": """
+        for _ in range(50_000):
+            step(HUGE if torch.rand(1).item() < 0.002 else 8)
+        """,
+    "a size from PyTorch's generator": """
+        sizes = [8] * 199 + [HUGE]
+        for _ in range(50_000):
+            step(sizes[torch.randint(len(sizes), ()).item()])
+        """,
+    "a leak into a dict": """
+        kept = {}
+        for number in range(50_000):
+            step()
+            kept[number] = torch.ones(256, 1024, device="cuda")
+        """,
+    "work after the loop that grows with a list": """
+        found = []
+        for _ in range(50_000):
+            found.append(step().item())
+        step(len(found) * 100)
+        """,
+    "a late stage after a made-up score has stalled": """
+        best, patience = 0, 0
+        for epoch in range(100):
+            for _ in range(100):
+                loss = step().item()
+            patience = 0 if loss < best else patience + 1
+            if patience > 3:
+                break
+            if epoch == 60:
+                oversize()
+        """,
+    "a late stage after a stopper of the job's own": """
+        class Stopper:
+            best, count, stop = 0, 0, False
+            def __call__(self, loss):
+                if loss < self.best:
+                    self.best, self.count = loss, 0
+                else:
+                    self.count += 1
+                    if self.count >= 3:
+                        self.stop = True
+        stopper = Stopper()
+        for epoch in range(100):
+            for _ in range(100):
+                loss = step().item()
+            stopper(loss)
+            if stopper.stop:
+                break
+            if epoch == 60:
+                oversize()
+        """,
+    "one long example in a list": """
+        examples = [[1] * (16_000 if number == 77_777 else 10 + number % 7) for number in range(100_000)]
+        for batch in DataLoader(examples, batch_size=4, shuffle=True, collate_fn=padded):
+            attend(batch)
+        """,
+    "one long example among those of one length": """
+        class Texts(Dataset):
+            texts = ["a " * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+            def __len__(self):
+                return len(self.texts)
+            def __getitem__(self, index):
+                return torch.ones(len(self.texts[index].split()))
+        for batch in DataLoader(Texts(), batch_size=4, collate_fn=padded):
+            attend(batch)
+        """,
+    "one long example, batched by hand": """
+        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        for start in range(0, len(examples), 4):
+            attend(padded(examples[start : start + 4]))
+        """,
+    "one long example, drawn by hand": """
+        examples = [[1] * (16_000 if number == 777 else 10) for number in range(1000)]
+        for _ in range(20_000):
+            attend(padded(random.sample(examples, 4)))
+        """,
+    "one long example, through shuffled indices": """
+        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        for epoch in range(3):
+            order = np.random.permutation(len(examples))
+            for start in range(0, len(examples), 4):
+                attend(padded([examples[index] for index in order[start : start + 4]]))
+        """,
+    "one long text, in a loop over texts": """
+        texts = ["a " * (32_000 if number == 77_777 else 10) for number in range(100_000)]
+        for text in texts:
+            attend(torch.ones(1, len(text.split())))
+        """,
+    "one long text, which the loop itself encodes": """
+        texts = ["a " * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        for batch in DataLoader(texts, batch_size=4):
+            attend(padded([[1] * len(text.split()) for text in batch]))
+        """,
+    "one long record, in a loop over records": """
+        records = [{"tokens": [1] * (32_000 if number == 7777 else 10)} for number in range(10_000)]
+        for record in records:
+            attend(torch.tensor([record["tokens"]]))
+        """,
+    "one long batch, from a helper thread": """
+        batches = queue.Queue(2)
+        def fill():
+            for number in range(5000):
+                batches.put(torch.ones(4, 16_000 if number == 3107 else 16))
+        threading.Thread(target=fill, daemon=True).start()
+        for _ in range(5000):
+            attend(batches.get())
+        """,
+    "one long example, behind an endless generator": """
+        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        def forever(loader):
+            while True:
+                yield from loader
+        batches = forever(DataLoader(examples, batch_size=4, collate_fn=padded))
+        for _ in range(100_000):
+            attend(next(batches))
+        """,
+    "one long example, in the evaluation": """
+        examples = [[1] * (16_000 if number == 7777 else 10) for number in range(10_000)]
+        for epoch in range(20):
+            for _ in range(100):
+                step()
+            with torch.no_grad():
+                for batch in DataLoader(examples, batch_size=4, collate_fn=padded):
+                    model(torch.ones(4 * batch.shape[1] ** 2 // 256, 1024, device="cuda"))
+        """,
+}
+
+# A dry run cannot say whether these get to their oversized work, or cannot get there itself.
+MAY_NOT_FIT = {
+    "work behind a test of the loss": """
+        for _ in range(50_000):
+            if step() > 100:
+                oversize()
+        """,
+    "work behind a test of the clock": """
+        last = time.time()
+        for _ in range(50_000):
+            step()
+            if time.time() - last > 3600:
+                oversize()
+        """,
+    "work behind a test of the learning rate": """
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10_000)
+        for _ in range(50_000):
+            step()
+            scheduler.step()
+            if optimizer.param_groups[0]["lr"] < 0.0005:
+                oversize()
+        """,
+    "a size that a test of the loss chooses": """
+        for _ in range(50_000):
+            loss = step().item()
+            step(HUGE if loss > 100 else 8)
+        """,
+    "work that a test of the loss guards with and": """
+        for _ in range(50_000):
+            step().item() > 100 and oversize()
+        """,
+    "a stream whose examples keep growing": """
+        class Stream(IterableDataset):
+            def __iter__(self):
+                for number in range(5_000_000):
+                    yield torch.ones(8 + number // 300)
+        for batch in DataLoader(Stream(), batch_size=4, collate_fn=padded):
+            attend(batch)
+        """,
+    "a generator as a context manager": """
+        @contextlib.contextmanager
+        def period(number):
+            yield
+            if number == 31_007:
+                oversize()
+        for number in range(50_000):
+            with period(number):
+                step()
+        """,
+    "a curriculum that the epoch gives the data set": """
+        class Growing(Dataset):
+            epoch = 0
+            def __len__(self):
+                return 2000
+            def __getitem__(self, index):
+                return torch.zeros(16_000 if self.epoch == 37 else 16)
+        data = Growing()
+        loader = DataLoader(data, batch_size=4)
+        for epoch in range(100):
+            data.epoch = epoch
+            for batch in loader:
+                attend(batch)
+        """,
+    "a collator that counts": """
+        class Collator:
+            calls = 0
+            def __call__(self, examples):
+                self.calls += 1
+                return torch.zeros(4, 16_000 if self.calls > 30_000 else 16)
+        loader = DataLoader(range(2000), batch_size=4, collate_fn=Collator())
+        for epoch in range(100):
+            for batch in loader:
+                attend(batch)
+        """,
+    "a counter in a tensor": """
+        count = torch.zeros((), dtype=torch.long)
+        for _ in range(50_000):
+            step()
+            count += 1
+            if count == 31_007:
+                oversize()
+        """,
+}
