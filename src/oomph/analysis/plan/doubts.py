@@ -136,7 +136,7 @@ def assumed_in(fit: Fit) -> str | None:
     if test is None:
         return None
     need = format_bytes(fit.total)
-    return f"the job needs {need} if the test at {test} goes its other way, which its true values decide"
+    return f"the job needs {need} if the test at {test} goes its other way, which a dry run cannot foresee"
 
 
 def notes_of(run: DryRun) -> list[str]:

@@ -9,7 +9,7 @@ from .batches import END, Extent, Reading, extent_of, has_arrays, length_of, sha
 from .rehearsal.values import BLANK, is_plain
 
 _MOST_PARTS = 8
-_LIST_ITERATORS = (type(iter([])), type(iter(())))
+_LIST_ITERATORS: Any = (type(iter([])), type(iter(())))
 
 
 def _outline(item: Any) -> Any:

@@ -49,7 +49,8 @@ class Rehearsed(NamedTuple):
 class Skipper:
     def __init__(self, loop: Any) -> None:
         self._loop, self._loops, self._ledger, self._items = loop, loop.loops, loop.ledger, loop.items
-        self._memory = memory = loop.loops.memories.setdefault(loop.name, Memory())
+        memory: Memory = loop.loops.memories.setdefault(loop.name, Memory())
+        self._memory = memory
         self._was_familiar = memory.is_familiar
         memory.is_familiar, self._items.strides = True, memory.strides
         self.numbers, self.tries = memory.numbers, memory.tries

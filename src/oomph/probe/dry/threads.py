@@ -1,4 +1,4 @@
-"""Helper threads that fill a queue for turns that were skipped. Nobody takes those items, so nobody may wait for them."""
+"""Helper threads that fill a queue for turns that were skipped. Nobody takes those items, so nobody may wait."""
 
 import queue
 import sys

@@ -178,7 +178,7 @@ def _template(start: str, positional: int, keywords: Dict[str, Any]) -> str:
 def _gives_one(node: Any, function: Any, arguments: List[Any], keywords: Dict[str, Any]) -> bool:
     """NumPy fills an array if it is given a size, which is a library's work."""
     if getattr(function, "__module__", None) == "torch":
-        return not keywords and bool(arguments) and arguments[-1] in (1, (), (1,), [1])
+        return not keywords and bool(arguments) and arguments[-1] in (1, [], (), (1,), [1])
     if not type(function.__self__).__module__.startswith("numpy"):
         return True
     most = {"rand": 0, "random": 0, "random_sample": 0, "choice": 1}.get(function.__name__, 2)

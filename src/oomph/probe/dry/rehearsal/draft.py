@@ -1,5 +1,6 @@
 """One attempt at writing a rehearsal: its program, its scopes, and what it notes about the turn."""
 
+import ast
 import builtins
 import functools
 from contextlib import contextmanager
@@ -151,6 +152,8 @@ class Draft:
         if len(samples) < 3 and is_whole(reading.value) and (rate != 0 or len(samples) == 1):
             self.stop(node.site)
         inner = [(turn, self._inner_rate(name, node.site)) for name, turn in self.inner_loops]
+        if rate is None and value is not UNKNOWN and isinstance(node, ast.Subscript) and is_whole(value):
+            return value  # an entry of a table, such as the next milestone, which only real turns change
         if rate is None or any(found is None for _, found in inner):
             self._note_unforeseen(node, [sample.value for sample in samples])
             return UNKNOWN

@@ -130,7 +130,7 @@ class Statements(Calls):
 
     def _do_Match(self, node: Any) -> None:
         subject = self.value(node.subject)
-        patterns = [part for case in node.cases for part in ast.walk(case.pattern)]
+        patterns: List[Any] = [part for case in node.cases for part in ast.walk(case.pattern)]
         values = made([self.value(part.value) for part in patterns if type(part).__name__ == "MatchValue"], True)
         if is_plain(subject) and is_plain(values):
             self.does_work(node.site, self.computed("repr(matched({}, {}))", subject, values))
