@@ -110,7 +110,7 @@ def answer(given: dict[str, Any], make: Callable[["Options"], Report]) -> None:
 def plan(**given: Any) -> None:
     """Say whether a job fits a GPU, without the GPU.
 
-    COMMAND runs unchanged, on tensors that have shapes and no data, with its loops cut short and its
+    COMMAND runs unchanged, on tensors that have shapes and no data, with steps that repeat skipped and its
     writes sent to a scratch folder. With neither --gpu nor --memory, it is planned for this machine's
     GPU if there is one, and else for the common cards.
     """

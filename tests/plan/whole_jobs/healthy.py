@@ -248,4 +248,154 @@ FIT = {
         for _ in range(50_000):
             step(16 if torch.rand(1).item() < 0.5 else 8)
         """,
+    "a count in the function that takes the step": """
+        class Trainer:
+            count = 0
+            def train_step(self):
+                self.count += 1
+                return step()
+        trainer = Trainer()
+        for epoch in range(100):
+            for _ in range(500):
+                print(trainer.train_step().item())
+        assert trainer.count == 50_000, trainer.count
+        """,
+    "gradients that accumulate": """
+        loader, updates = DataLoader(TensorDataset(torch.zeros(4100, 4), torch.zeros(4100)), batch_size=4), 0
+        for epoch in range(100):
+            for index, (inputs, labels) in enumerate(loader):
+                model(torch.ones(len(inputs), 1024, device="cuda")).mean().backward()
+                if (index + 1) % 8 == 0 or index + 1 == len(loader):
+                    optimizer.step()
+                    optimizer.zero_grad()
+                    updates += 1
+        assert updates == 12_900, updates
+        """,
+    "an accuracy that is counted, and the best model kept": """
+        loader, best = DataLoader(TensorDataset(torch.zeros(4000, 1024), torch.zeros(4000).long()), batch_size=8), 0
+        for epoch in range(50):
+            correct = total = 0
+            for inputs, labels in loader:
+                step()
+                correct += (model(inputs.cuda()).argmax(1) == labels.cuda()).sum().item()
+                total += labels.size(0)
+            accuracy = 100 * correct / total if total else 0
+            assert total == 4000, total
+            if accuracy > best:
+                best = accuracy
+                torch.save(model.state_dict(), "best.pt")
+        model.load_state_dict(torch.load("best.pt"))
+        """,
+    "episodes in an environment": """
+        class Environment:
+            def reset(self):
+                self.left = random.randint(20, 200)
+                return np.zeros(1024, np.float32)
+            def step(self, action):
+                self.left -= 1
+                return np.zeros(1024, np.float32), 1.0, self.left == 0
+        environment, rewards = Environment(), []
+        for episode in range(2000):
+            state, done, total = environment.reset(), False, 0
+            while not done:
+                with torch.no_grad():
+                    action = model(torch.from_numpy(state).cuda()).argmax().item()
+                state, reward, done = environment.step(action if random.random() > 0.1 else 0)
+                total += reward
+            step()
+            rewards.append(total)
+        assert len(rewards) == 2000
+        """,
+    "names that are zipped with a loader": """
+        names = [f"picture {number}" for number in range(5000)]
+        for name, (batch,) in zip(names, DataLoader(TensorDataset(torch.zeros(5000, 4)))):
+            step()
+        assert name == names[-1], name
+        """,
+    "an array that the epoch fills": """
+        loader = DataLoader(TensorDataset(torch.zeros(4002, 4)), batch_size=4)
+        for epoch in range(100):
+            losses, start = np.zeros(4002), 0
+            for (batch,) in loader:
+                losses[start : start + len(batch)] = step().item()
+                start += len(batch)
+            assert start == 4002, start
+        """,
+    "outputs that are joined after an evaluation": """
+        step()
+        outputs, labels = [], []
+        with torch.no_grad():
+            for inputs, label in DataLoader(TensorDataset(torch.zeros(10_002, 4), torch.zeros(10_002)), batch_size=4):
+                outputs.append(model(torch.ones(len(inputs), 1024, device="cuda")).argmax(1))
+                labels.append(label)
+        assert len(torch.cat(outputs)) == len(torch.cat(labels)) == 10_002
+        """,
+    "a prefetcher": """
+        class Prefetcher:
+            def __init__(self, loader):
+                self.loader = loader
+            def __len__(self):
+                return len(self.loader)
+            def __iter__(self):
+                first = True
+                for (ahead,) in self.loader:
+                    ahead = ahead.cuda()
+                    if not first:
+                        yield batch
+                    else:
+                        first = False
+                    batch = ahead
+                yield batch
+        loader = Prefetcher(DataLoader(TensorDataset(torch.zeros(4000, 16)), batch_size=4))
+        for epoch in range(100):
+            for index, batch in enumerate(loader):
+                attend(batch)
+            assert index == 999, index
+        """,
+    "a data set that augments at random": """
+        class Pictures(Dataset):
+            def __len__(self):
+                return 100_000
+            def __getitem__(self, index):
+                picture = torch.zeros(16)
+                if random.random() < 0.001:
+                    picture = picture.flip(0)
+                if index >= 200_000:
+                    picture = picture.roll(1)
+                return picture
+        for epoch in range(30):
+            for batch in DataLoader(Pictures(), batch_size=32):
+                attend(batch)
+        """,
+    "two optimizers that take turns": """
+        critic = nn.Linear(1024, 1).cuda()
+        other = torch.optim.Adam(critic.parameters())
+        for epoch in range(200):
+            for index in range(500):
+                critic(torch.ones(8, 1024, device="cuda")).mean().backward()
+                other.step()
+                if index % 5 == 0:
+                    step()
+        """,
+    "a checkpoint every ten minutes": """
+        last = time.time()
+        for number in range(50_000):
+            step()
+            if time.time() - last > 600:
+                torch.save({"model": model.state_dict(), "number": number}, "last.pt")
+                last = time.time()
+        """,
+    "a log through a library that is not known": """
+        import statistics
+        for number in range(200_000):
+            loss = step()
+            statistics.fmean([number, loss.item(), number * 1e-4])
+        """,
+    "a name for each checkpoint": """
+        import tarfile
+        for epoch in range(300):
+            for _ in range(100):
+                step()
+            tarfile.TarInfo("checkpoint-" + str(epoch))
+        """,
 }

@@ -360,6 +360,251 @@ DO_NOT_FIT = {
                 for batch in DataLoader(examples, batch_size=4, collate_fn=padded):
                     model(torch.ones(4 * batch.shape[1] ** 2 // 256, 1024, device="cuda"))
         """,
+    "a loader whose batch size follows a schedule": """
+        data = TensorDataset(torch.zeros(4096, 16))
+        for epoch in range(100):
+            size = 64 if epoch == 37 else 4
+            for (batch,) in DataLoader(data, batch_size=size):
+                step(len(batch) * (HUGE // 64))
+        """,
+    "a transform whose size the epoch sets": """
+        class Resize:
+            size = 16
+            def __call__(self, example):
+                return torch.zeros(self.size)
+        class Pictures(Dataset):
+            transform = Resize()
+            def __len__(self):
+                return 2000
+            def __getitem__(self, index):
+                return self.transform(index)
+        loader = DataLoader(Pictures(), batch_size=4)
+        for epoch in range(100):
+            loader.dataset.transform.size = 16_000 if 30 <= epoch < 40 else 16
+            for batch in loader:
+                attend(batch)
+        """,
+    "a progress bar's own count": """
+        from tqdm import tqdm
+        bar = tqdm(total=50_000)
+        for epoch in range(100):
+            for _ in range(500):
+                bar.set_postfix(loss=step().item())
+                bar.update()
+                if bar.n == 31_007:
+                    oversize()
+        """,
+    "epochs that a count of steps ends": """
+        from tqdm import tqdm
+        loader, number = DataLoader(TensorDataset(torch.zeros(2000, 4), torch.zeros(2000)), batch_size=4), 0
+        for epoch in itertools.count():
+            for index, (inputs, labels) in enumerate(tqdm(loader)):
+                inputs.cuda()
+                step(HUGE if (epoch, index) == (37, 123) else 8)
+                number += 1
+                if number >= 50_000:
+                    break
+            else:
+                continue
+            break
+        """,
+    "folds that differ": """
+        for fold in range(10):
+            model = nn.Linear(1024, 1024 if fold != 6 else HUGE).cuda()
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+            for _ in range(5000):
+                step()
+        """,
+    "a sum of losses that keeps its graphs": """
+        total = 0
+        for epoch in range(100):
+            for _ in range(500):
+                step()
+                total += model(torch.ones(256, 1024, device="cuda")).mean()
+        """,
+    "a generation that a made-up token would end": """
+        tokens = torch.ones(1 << 14, 1024, device="cuda")
+        with torch.no_grad():
+            for _ in range(512):
+                token = model(tokens[-1:]).argmax().item()
+                if token == 0:
+                    break
+                tokens = torch.cat([tokens, torch.ones(1 << 14, 1024, device="cuda")])
+        step()
+        """,
+    "training on a thread": """
+        def train():
+            for number in range(50_000):
+                step(HUGE if number == 31_007 else 8)
+        threading.Thread(target=train).start()
+        """,
+    "an exception that ends a stage": """
+        class Done(Exception):
+            pass
+        def check(number):
+            if number == 31_007:
+                raise Done
+        for number in range(50_000):
+            try:
+                step()
+                check(number)
+            except Done:
+                oversize()
+        """,
+    "a schedule that is interpolated": """
+        for number in range(50_000):
+            step(int(np.interp(number, [0, 31_007, 50_000], [8, HUGE, 8])))
+        """,
+    "a schedule in a property": """
+        class Trainer:
+            number = 0
+            @property
+            def rows(self):
+                return HUGE if self.number // 1000 == 31 else 8
+            def fit(self):
+                while self.number < 50_000:
+                    step(self.rows)
+                    self.number += 1
+        Trainer().fit()
+        """,
+    "stages that are searched": """
+        stages = [{"until": 10_000, "rows": 8}, {"until": 20_000, "rows": HUGE}, {"until": 50_000, "rows": 8}]
+        for number in range(50_000):
+            stage = next(stage for stage in stages if number < stage["until"])
+            step(stage["rows"])
+        """,
+    "stages that are indexed": """
+        stages = [types.SimpleNamespace(rows=rows) for rows in (8, HUGE, 8)]
+        for number in range(30_000):
+            step(stages[number // 10_000].rows)
+        """,
+    "models that are indexed": """
+        class Small(nn.Module):
+            def forward(self):
+                return step()
+        class Large(nn.Module):
+            def forward(self):
+                return oversize()
+        parts = nn.ModuleList([Small(), Large(), Small()])
+        for number in range(30_000):
+            parts[number // 10_000]()
+        """,
+    "a cycle of sizes": """
+        sizes = itertools.cycle([8] * 30 + [HUGE])
+        for epoch in range(100):
+            rows = next(sizes)
+            for _ in range(500):
+                step(rows)
+        """,
+    "a size that the model draws": """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.inner = model
+            def forward(self, x):
+                return self.inner(x.repeat(HUGE if random.random() < 0.001 else 1, 1))
+        net = Net()
+        for _ in range(50_000):
+            net(torch.ones(1, 1024, device="cuda")).mean().backward()
+            optimizer.step()
+        """,
+    "a counter that is handed to the model": """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.inner = model
+            def forward(self, x, epoch):
+                if 30 < epoch < 40:
+                    x = x.repeat(HUGE, 1)
+                return self.inner(x)
+        net = Net()
+        for epoch in range(100):
+            for _ in range(500):
+                net(torch.ones(1, 1024, device="cuda"), epoch).mean().backward()
+                optimizer.step()
+        """,
+    "a fraction that is handed to the model": """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.inner = model
+            def forward(self, x, progress):
+                if 0.3 < progress < 0.4:
+                    x = x.repeat(HUGE, 1)
+                return self.inner(x)
+        net = Net()
+        for number in range(50_000):
+            net(torch.ones(1, 1024, device="cuda"), number / 50_000).mean().backward()
+            optimizer.step()
+        """,
+    "a size that is handed on in a dict": """
+        def train(**settings):
+            step(settings["rows"])
+        for number in range(50_000):
+            train(rows=HUGE if number == 31_007 else 8)
+        """,
+    "a flag that a comprehension works out": """
+        events = {"evaluate": 31_007, "save": 70_000}
+        for number in range(50_000):
+            step()
+            due = [name for name, at in events.items() if number == at]
+            if "evaluate" in due:
+                oversize()
+        """,
+    "a set of stages that are done": """
+        done = set()
+        for number in range(50_000):
+            step()
+            stage = number // 10_000
+            if stage not in done:
+                done.add(stage)
+                if len(done) == 4:
+                    oversize()
+        """,
+    "an average that starts late": """
+        average = None
+        for number in range(50_000):
+            step()
+            if number > 31_007 and average is None:
+                average = torch.ones(HUGE, 1024, device="cuda")
+        """,
+    "one long example, in buckets": """
+        examples = [[1] * (16_000 if number == 7777 else 10 + number % 50) for number in range(10_000)]
+        order = sorted(range(len(examples)), key=lambda index: len(examples[index]))
+        buckets = [order[start : start + 4] for start in range(0, len(order), 4)]
+        random.shuffle(buckets)
+        for batch in DataLoader(examples, batch_sampler=buckets, collate_fn=padded):
+            attend(batch)
+        """,
+    "one long example, behind a prefetcher": """
+        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        class Prefetcher:
+            def __init__(self, loader):
+                self.batches = iter(loader)
+                self.load()
+            def load(self):
+                try:
+                    self.batch = next(self.batches).cuda()
+                except StopIteration:
+                    self.batch = None
+            def next(self):
+                batch = self.batch
+                self.load()
+                return batch
+        prefetcher = Prefetcher(DataLoader(examples, batch_size=4, collate_fn=padded))
+        batch = prefetcher.next()
+        while batch is not None:
+            attend(batch)
+            batch = prefetcher.next()
+        """,
+    "one long example, in the second of two loaders": """
+        examples = [[1] * (16_000 if number == 7777 else 10) for number in range(10_000)]
+        loaders = {"a": DataLoader(torch.ones(9999, 1), 4), "b": DataLoader(examples, 4, collate_fn=padded)}
+        for epoch in range(10):
+            for phase in ("a", "b"):
+                for batch in loaders[phase]:
+                    attend(batch)
+        """,
 }
 
 # A dry run cannot say whether these get to their oversized work, or cannot get there itself.
@@ -442,6 +687,26 @@ MAY_NOT_FIT = {
             step()
             count += 1
             if count == 31_007:
+                oversize()
+        """,
+    "one long example, through a permutation of PyTorch's": """
+        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        for indices in torch.randperm(len(examples)).split(4):
+            attend(padded([examples[index] for index in indices]))
+        """,
+    "a library's object that counts": """
+        counter = collections.Counter()
+        for _ in range(50_000):
+            step()
+            counter.update(["steps"])
+            if counter["steps"] == 31_007:
+                oversize()
+        """,
+    "a test of a mean of the losses": """
+        recent = collections.deque(maxlen=100)
+        for _ in range(50_000):
+            recent.append(step().item())
+            if np.mean(recent) > 100:
                 oversize()
         """,
 }

@@ -37,15 +37,12 @@ class Readings:
     def __init__(self, observers: Callable[[], List[Any]]) -> None:
         """`observers` gives the loops whose turns are sampled."""
         self.all: Dict[str, Reading] = {}
-        self.draws: Dict[str, Deque[Any]] = {}  # random numbers that a rehearsal has drawn for the turns to come
+        self.draws: Dict[str, Deque[Any]] = {}  # what a rehearsal has drawn or taken for the turns to come
         self.clock = 0  # moves on whenever such a loop begins a turn
         self._observers = observers
-        self.pulling_sites: Dict[str, None] = {}
         self._is_number: Dict[type, bool] = {}
 
     def read(self, site: str, value: Any) -> Any:
-        if self.draws and self.draws.get(site):
-            return self.draws[site].popleft()
         is_number = self._is_number.get(type(value))
         if is_number is None:
             is_number = self._is_number[type(value)] = issubclass(type(value), numbers.Real)
@@ -76,10 +73,9 @@ class Readings:
         return raw + reading.lag if reading.lag and is_whole(raw) else raw
 
     def pull(self, site: str, function: Any) -> Any:
-        """The function to call in place of `next` or a queue's `get`, where a rehearsal has taken the item already."""
-        self.pulling_sites[site] = None
-        waiting = self.draws.get(f"pull {site}") if self.draws else None
-        return (lambda *arguments: waiting.popleft()) if waiting else function
+        """What to call for a random number or an iterator's next item, which a rehearsal may have taken already."""
+        waiting = self.draws.get(site) if self.draws else None
+        return (lambda *arguments, **keywords: waiting.popleft()) if waiting else function
 
     def put_back(self, draws: List[Any]) -> None:
         for site, value in reversed(draws):
@@ -95,7 +91,7 @@ def rate_of(samples: List[Sample]) -> Optional[Fraction]:
     if samples[0].value == samples[-1].value and all(sample.value == samples[0].value for sample in samples):
         return Fraction(0)
     if not all(is_whole(sample.value) for sample in samples):
-        return None
+        return _rate_of_a_fraction(samples)
     # One that moves every few turns is measured between the turns at which it was seen to move.
     moves = [now for before, now in zip(samples, samples[1:]) if now.value != before.value]
     is_stairs = len(moves) < len(samples) - 1
@@ -106,6 +102,16 @@ def rate_of(samples: List[Sample]) -> Optional[Fraction]:
     slack = 1 if is_stairs else 0
     fits = all(abs(value_at(last, rate, sample.turn) - sample.value) <= slack for sample in samples)
     return rate if fits else None
+
+
+def _rate_of_a_fraction(samples: List[Sample]) -> Optional[Fraction]:
+    """Such as the share of the job that is done. A clock or a loss is never so even."""
+    first, last = samples[0], samples[-1]
+    if len(samples) < 3 or not 0 < last.value - first.value < math.inf:
+        return None
+    rate = Fraction(float(last.value - first.value) / (last.turn - first.turn)).limit_denominator(10**7)
+    is_even = all(math.isclose(last.value - s.value, rate * (last.turn - s.turn), rel_tol=1e-7) for s in samples)
+    return rate if is_even and rate else None
 
 
 def value_at(sample: Sample, rate: Fraction, turn: int) -> int:

@@ -5,21 +5,37 @@ Line numbers are kept, and no file is changed.
 
 import ast
 import re
-from typing import Any, Callable, List, Optional, Sequence, Set
+from typing import Any, Callable, Iterator, List, Optional, Sequence, Set
 
 from .branches import Branch, Branches, Test
-from .syntax import COMPREHENSIONS, clauses_of, dotted_name, last_line_of, parameters_of, parsed, yields
+from .syntax import COMPREHENSIONS, clauses_of, dotted_name, last_line_of, may_take, parameters_of, parsed, yields
 
 HOOKS = "__oomph__"
 _COMPILERS = re.compile(r"jit|vectorize|numba")  # they read a function's bytecode, and know only their own calls
 _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise)
-_DRAWS = re.compile(r"rand|choice|sample|uniform|integers|normal|gauss|beta")
 
 
 def rewritten(source: Any, path: str, branches: Branches) -> Any:
     tree = parsed(source, path)
     branches.add_module(path, source, tree.site)
-    return compile(ast.fix_missing_locations(_Statements(path, branches).visit(tree)), path, "exec", dont_inherit=True)
+    takers: Any = [node for node in _outside_compiled_functions(tree) if isinstance(node, ast.Call) and may_take(node)]
+    tree = _Statements(path, branches).visit(tree)
+    for call in takers:
+        call.func = hook("pull", call.func, call.site, call.func)
+    return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+
+
+def _is_compiled(node: Any) -> bool:
+    return any(_COMPILERS.search(ast.dump(line)) for line in getattr(node, "decorator_list", ()))
+
+
+def _outside_compiled_functions(tree: Any) -> Iterator[Any]:
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if not _is_compiled(node):
+            yield node
+            waiting += ast.iter_child_nodes(node)
 
 
 def hook(name: str, like: ast.AST, *arguments: Any) -> Any:
@@ -41,37 +57,16 @@ def as_counted_loop(node: ast.While, turns: ast.expr, test: ast.expr) -> ast.AST
     return ast.copy_location(loop, node)  # type: ignore[no-any-return]
 
 
-def _hook_pull(call: Any) -> None:
-    is_get = getattr(call.func, "attr", None) == "get" and not call.args and not call.keywords
-    if is_get or dotted_name(call.func) == "next":
-        call.func = hook("pull", call.func, call.site, call.func)
-
-
-class _Draws(ast.NodeTransformer):
-    """For comprehensions and lambdas, which are left at full speed but for what a rehearsal may take beforehand."""
-
-    def visit_Call(self, node: Any) -> Any:
-        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-        self.generic_visit(node)
-        _hook_pull(node)
-        return hook("read", node, node.site, node) if _DRAWS.match(name) else node
-
-    def visit_JoinedStr(self, node: Any) -> Any:
-        return node
-
-
 class _Values(ast.NodeTransformer):
-    """Has the values that may be a library's counter, or a random draw, pass through `readings`."""
+    """Has the values that may be a library's counter pass through `readings`."""
 
     def __init__(self, choice: Callable[[Any], Any]) -> None:
         self.parameters: Set[str] = set()
         self._is_compared, self._choice = False, choice
 
     def visit(self, node: Any) -> Any:
-        if isinstance(node, ast.JoinedStr):
+        if isinstance(node, (*COMPREHENSIONS, ast.Lambda, ast.JoinedStr)):
             return node
-        if isinstance(node, (*COMPREHENSIONS, ast.Lambda)):
-            return _Draws().visit(node)
         if isinstance(node, ast.IfExp):
             return self._choice(node)
         outer = self._is_compared
@@ -101,8 +96,6 @@ class _Values(ast.NodeTransformer):
         elif not dotted_name(owner) and not isinstance(owner, (*COMPREHENSIONS, ast.Lambda, ast.JoinedStr)):
             self._visit_parts(owner)
         setattr(node, field, owner)
-        if isinstance(node, ast.Call):
-            _hook_pull(node)
 
 
 class _Statements(ast.NodeTransformer):
@@ -141,7 +134,7 @@ class _Statements(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: Any) -> Any:
         start = int(ast.get_docstring(node) is not None)
-        if start == len(node.body) or any(_COMPILERS.search(ast.dump(line)) for line in node.decorator_list):
+        if start == len(node.body) or _is_compiled(node):
             return node
         branch = self._branch(node.site, node.body[start:])
         branch.first, first, names = node.lineno, node.body[start], parameters_of(node)

@@ -153,7 +153,7 @@ class DryRun:
                 sys.stderr.write(self._note_error(error))
             elif status is not None and not isinstance(status, int):
                 sys.stderr.write(f"{status}\n")
-            if error is None:
+            if error is None or isinstance(error, SystemExit):
                 wait_for_threads()
         self.save()
         with suppress(Exception):

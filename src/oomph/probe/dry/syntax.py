@@ -1,12 +1,14 @@
 """The user's source as syntax trees, whose nodes have the same names in the code that runs and in what reads it."""
 
 import ast
+import re
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 SCOPES = (*FUNCTIONS, ast.ClassDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 NO_CONSTANT = object()
+_DRAWS = re.compile(r"rand|choice|sample|uniform|integers|normal|gauss|beta")
 
 
 class _Guards(ast.NodeTransformer):
@@ -45,6 +47,12 @@ def dotted_name(node: ast.AST) -> Optional[str]:
         owner = dotted_name(node.value)
         return f"{owner}.{node.attr}" if owner else None
     return node.id if isinstance(node, ast.Name) else None
+
+
+def may_take(call: Any) -> bool:
+    """Whether a call looks like one for a random number or a next item. Only these can be served a rehearsal's."""
+    name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+    return name == "next" or (name == "get" and not call.args and not call.keywords) or bool(_DRAWS.match(name))
 
 
 def constant_of(node: Any) -> Any:

@@ -8,7 +8,7 @@ from types import FunctionType, MethodType
 from typing import Any, Callable, Dict, Hashable, List, Optional, Tuple
 
 from ...core import sites
-from ..syntax import parameters_of, yields
+from ..syntax import may_take, parameters_of, yields
 from . import callees
 from .draft import Scope
 from .expressions import is_live
@@ -18,6 +18,7 @@ from .variables import MISSING, Slot
 
 _DEEPEST = 12
 _ADDS = ("append", "extend")
+_CROSSES_OFF = ("add", "discard", "remove")
 _TAKES = ("pop", "popleft", "popitem")
 
 
@@ -27,6 +28,8 @@ class Calls(Pulls):
     def call(self, node: Any, function: Any, arguments: List[Any], keywords: Dict[str, Any]) -> Any:
         given = [*arguments, *keywords.values()]
         if type(function) is Unknown and function.is_harmless:
+            if function.parts and node.site in self.loops.branches.tests_of:
+                self._note_if_a_number(node)
             return Unknown(unknown_from(function, *given).parts, is_harmless=True)
         if not is_live(function):
             return self._library_call(node, [function, *given])
@@ -46,21 +49,35 @@ class Calls(Pulls):
         kind = callees.kind_of(function, given)
         if kind == callees.PURE and not any(id(value) in self.lists for value in given):
             return self.computed(_template("pure({}", len(arguments), keywords), function, *given)
-        if kind == callees.DRAWS and all(map(is_plain, given)) and _gives_one(node, function, arguments, keywords):
+        is_drawn = kind == callees.DRAWS and isinstance(node, ast.Call) and may_take(node)
+        if is_drawn and all(map(is_plain, given)) and _gives_one(function, arguments, keywords):
             template = _template("draw({}, {}", len(arguments), keywords)
             return self.program.held(Moving(template.format(*map(self.program.code_of, (node.site, function, *given)))))
         if kind == callees.PULLS:
             return self.pull(node, function, [])
         if kind == callees.EXITS:
             self.always_stop(leaves=True)
-        return self._library_call(node, given) if kind in (callees.WORKS, callees.DRAWS) else HARMLESS
+        if kind in (callees.WORKS, callees.DRAWS):
+            return self._library_call(node, given)
+        if (
+            function not in (len, isinstance, hasattr, callable)
+            and any(moving_in(*given))
+            and node.site in self.loops.branches.tests_of
+        ):
+            self._note_if_a_number(node)
+        return HARMLESS
 
     def _library_call(self, node: Any, given: List[Any]) -> Any:
         self.does_work(node.site, *given)
         self.library_calls += 1
-        if any(type(value) is Moving for value in given) and node.site in self.loops.readings.all:
-            self.loops.unforeseen(node)  # a number or a truth that a library works out from a counter
+        if any(type(value) is Moving for value in given):
+            self._note_if_a_number(node)
         return UNKNOWN
+
+    def _note_if_a_number(self, node: Any) -> None:
+        """A number or a truth that a library works out from a counter."""
+        if node.site in self.loops.readings.all:
+            self.loops.unforeseen(node)
 
     def _builtin(self, node: Any, function: Any, arguments: List[Any]) -> Any:
         first = arguments[0] if arguments else UNKNOWN
@@ -69,11 +86,11 @@ class Calls(Pulls):
             return UNKNOWN if id(first) in self.lists else self.computed("len({})", first)
         if function is len and type(first) is Made:
             return len(first)
-        if function is getattr and len(arguments) > 1 and type(arguments[1]) is str:
+        if function is getattr and len(arguments) > 1 and isinstance(arguments[1], str):
             return self.attribute(node, first, arguments[1])
         if function is getattr and len(arguments) > 1:  # each name is another attribute, not a larger one
             self.does_work(node.site, *(self.computed("repr({})", part) for part in moving_in(arguments[1])))
-        if function is setattr and len(arguments) == 3 and is_live(first) and type(arguments[1]) is str:
+        if function is setattr and len(arguments) == 3 and is_live(first) and isinstance(arguments[1], str):
             self.set_attribute(node.site, first, arguments[1], arguments[2])
             return None
         if type(owner) is dict and name == "get" and type(first) is Moving and not all(map(is_plain, arguments)):
@@ -92,6 +109,8 @@ class Calls(Pulls):
             self.lists[id(owner)] = owner
             self.work += 1
             return None
+        if type(owner) in (list, set) and name in _CROSSES_OFF and self.forks:
+            self.always_stop(leaves=False)  # the test that led here may go by what it holds
         if type(owner) in (list, deque, dict, set) and name in _TAKES and node is not self.discarded:
             self.always_stop(leaves=False)  # it gives something else each time
         return MISSING
@@ -175,7 +194,7 @@ def _template(start: str, positional: int, keywords: Dict[str, Any]) -> str:
     return start + ", {}" * positional + "".join(f", {name}={{}}" if name else ", **{}" for name in keywords) + ")"
 
 
-def _gives_one(node: Any, function: Any, arguments: List[Any], keywords: Dict[str, Any]) -> bool:
+def _gives_one(function: Any, arguments: List[Any], keywords: Dict[str, Any]) -> bool:
     """NumPy fills an array if it is given a size, which is a library's work."""
     if getattr(function, "__module__", None) == "torch":
         return not keywords and bool(arguments) and arguments[-1] in (1, [], (), (1,), [1])

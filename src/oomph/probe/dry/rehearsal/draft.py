@@ -70,6 +70,7 @@ class Draft:
         self.inner_loops: List[Tuple[Hashable, str]] = []  # each one's name, and the code for its turn from 0
         self.work = 0  # calls and stores so far that may change memory
         self.library_calls = 0
+        self.forks = 0  # the changing tests that the line being written is under
         self.has_unknown_exit = self.stores_in_a_library = False
         self.stops: Set[str] = set()
         self.counters: Dict[str, Counter] = {}
@@ -114,8 +115,10 @@ class Draft:
         line = self.program.add("if", f"truth({test.code}, {default})")
         for outcome, block in ((True, line.body), (False, line.orelse)):
             work = self.work
+            self.forks += 1
             with self.program.inside(block):
                 sides(outcome)
+            self.forks -= 1
             if self.work > work:
                 self.mark(block, (site, outcome))
             elif block and block[-1].kind == "jump":
@@ -151,6 +154,9 @@ class Draft:
         rate = rate_of(samples)
         if len(samples) < 3 and is_whole(reading.value) and (rate != 0 or len(samples) == 1):
             self.stop(node.site)
+        is_tested = node.site in self.loops.branches.tests_of and not is_whole(reading.value)
+        if len(samples) < 3 and is_tested and samples[0].value < reading.value and self.stop(node.site):
+            return UNKNOWN  # it may be a fraction that counts
         inner = [(turn, self._inner_rate(name, node.site)) for name, turn in self.inner_loops]
         if rate is None and value is not UNKNOWN and isinstance(node, ast.Subscript) and is_whole(value):
             return value  # an entry of a table, such as the next milestone, which only real turns change
@@ -160,6 +166,9 @@ class Draft:
         terms = [(f"(vturn - {samples[-1].turn})", rate), *inner]
         if not any(found for _, found in terms):
             return value
+        if not is_whole(samples[-1].value):
+            moves = "".join(f" + {turn} * {found.numerator} / {found.denominator}" for turn, found in terms if found)
+            return Moving(f"({self.program.code_of(float(samples[-1].value))}{moves})")
         if rate > 0 and not (hasattr(node, "func") and getattr(node.func, "id", "") == "len"):
             self.counters[node.site] = Counter(samples[-1], rate)
         moves = "".join(f" + {turn} * {found.numerator} // {found.denominator}" for turn, found in terms if found)

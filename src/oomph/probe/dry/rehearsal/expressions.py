@@ -7,6 +7,7 @@ from types import MemberDescriptorType, ModuleType
 from typing import Any, Callable, Dict, List
 
 from ...core import sites
+from ..batches import length_of
 from ..syntax import COMPREHENSIONS, NO_CONSTANT, constant_of, index_of
 from .draft import Draft
 from .values import (
@@ -23,13 +24,15 @@ from .values import (
 )
 from .variables import MISSING, Slot
 
-MOST_UNROLLED = 32
+MOST_UNROLLED, _FEW = 32, 16
+VIEWS = (dict, type({}.items()), type({}.keys()), type({}.values()))
 _SYMBOLS = {
     "Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%", "Pow": "**", "LShift": "<<",
     "RShift": ">>", "BitOr": "|", "BitAnd": "&", "BitXor": "^", "MatMult": "@", "Eq": "==", "NotEq": "!=", "Lt": "<",
     "LtE": "<=", "Gt": ">", "GtE": ">=", "Is": "is", "IsNot": "is not", "In": "in", "NotIn": "not in", "USub": "-",
     "UAdd": "+", "Invert": "~",
 }  # fmt: skip
+_OF_TEXT = ("startswith", "endswith", "lower", "upper", "strip", "zfill")
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 
 
@@ -100,6 +103,8 @@ class Expressions(Draft):
         if any(type(result) is Unknown for result in results):
             if any(isinstance(value, Moving) for value in values):  # who knows where the two will cross
                 self.loops.unforeseen(node)
+            if any(type(value) is Unknown and value.parts for value in values):  # a real turn shows what comes of them
+                self.does_work(node.site, *(value for value in values if type(value) is Unknown))
             return UNKNOWN
         return results[0] if len(results) == 1 else self.computed(" and ".join(["{}"] * len(results)), *results)
 
@@ -164,8 +169,15 @@ class Expressions(Draft):
         return self.computed("dict({})", Made(pairs)) if pairs and all(map(is_plain, pairs)) else unknown_from(*pairs)
 
     def _on_JoinedStr(self, node: Any) -> Any:
-        parts = [self.value(part.value) for part in node.values if isinstance(part, ast.FormattedValue)]
+        parts = made(map(self.value, node.values), True)
+        if all(map(is_plain, parts)):
+            return self.computed("pure(joined, {})", parts)
         return Unknown(unknown_from(*parts).parts, is_harmless=True)
+
+    def _on_FormattedValue(self, node: Any) -> Any:
+        value, style = self.value(node.value), self.value(node.format_spec) if node.format_spec else ""
+        is_known = is_plain(value) and is_plain(style) and node.conversion == -1
+        return self.computed("pure(format, {}, {})", value, style) if is_known else unknown_from(value)
 
     def _on_Lambda(self, node: Any) -> Any:
         names = [part for part in ast.walk(node.body) if isinstance(part, ast.Name)]
@@ -182,9 +194,12 @@ class Expressions(Draft):
 
     def _on_Call(self, node: Any) -> Any:
         function = self.value(node.func)
-        if getattr(node.func, "attr", None) == "item" and getattr(function, "whole", None) is not None:
-            return function.whole
         arguments = [self.value(argument) for argument in node.args]
+        name, whole = getattr(node.func, "attr", None), function.whole if type(function) is Unknown else None
+        if whole is not None and name == "item":
+            return whole
+        if whole is not None and name in _OF_TEXT and all(map(is_plain, arguments)) and not node.keywords:
+            return self.computed("pure(method, {}, {}, {})", whole, name, made(arguments, True))
         return self.call(node, function, arguments, {word.arg: self.value(word.value) for word in node.keywords})
 
     def _on_Attribute(self, node: Any) -> Any:
@@ -232,6 +247,8 @@ class Expressions(Draft):
         if type(owner) in (list, tuple) and type(index) is Unknown and not self.inner_loops:
             self.unindexed[id(owner)] = owner
         entry = self.subscript_of_users(node, owner, index) if is_live(owner) else MISSING
+        if entry is MISSING and type(index) is Moving and is_live(owner) and (length_of(owner) or _FEW) < _FEW:
+            return Unknown([self.computed("repr({})", index)])  # each of a few parts is another, not a larger one
         return unknown_from(owner, index) if entry is MISSING else entry
 
     def entry_slot(self, owner: Any, index: Any) -> Slot:
@@ -245,6 +262,7 @@ class Expressions(Draft):
         """A short one is written out, and one over changing items is a loop. Of any other, its inputs are followed."""
         first = node.generators[0]
         items = self.value(first.iter)
+        items = list(items) if type(items) in VIEWS and len(items) <= MOST_UNROLLED else items
         is_short = type(items) in (Made, list, tuple, range) and len(items) <= MOST_UNROLLED
         is_simple = is_short and len(node.generators) == 1 and not isinstance(node, ast.DictComp)
         if type(items) is Moving and len(node.generators) == 1 and not first.ifs and not isinstance(node, ast.DictComp):

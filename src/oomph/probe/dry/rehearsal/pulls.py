@@ -9,6 +9,7 @@ import queue
 from typing import Any, Callable, List, Optional
 
 from ..batches import Reading, extent_of, has_arrays
+from ..syntax import may_take
 from .expressions import Expressions, is_live
 from .values import BLANK, UNKNOWN, Moving, Unknown
 from .variables import Slot
@@ -57,9 +58,9 @@ class Pulls(Expressions):
             self._count_down(feed)
             return UNKNOWN
         is_number, pulled = node.site in loop.samples, loop.pulled(node.site)
-        is_hooked = node.site in self.loops.readings.pulling_sites and all(map(is_live, arguments))
-        is_free = not (self.variables.is_unsure or loop.has_inner_steps or loop.is_fed or pulled.is_exhausted)
-        if is_hooked and is_free and not (is_number and self.inner_loops):
+        is_hooked = may_take(node) and all(map(is_live, arguments))
+        is_free = not self.inner_loops if is_number else not (loop.has_inner_steps or loop.is_fed)
+        if is_hooked and is_free and not self.variables.is_unsure and not pulled.is_exhausted:
             parts = ", ".join(map(self.program.code_of, (node.site, pulled, function, *arguments)))
             item = self.program.held(Moving(f"pull({parts})"))
             self.program.add("effect", item.code)  # it is taken even if nothing looks at it

@@ -22,6 +22,10 @@ _MOST_INDICES = 300_000
 _MOST_FILLS = 1_000_000
 
 
+class _Label(str):
+    """Text that the turn formats, such as a checkpoint's name. A new one is no reason to run a turn."""
+
+
 class Rehearsal:
     """It holds the job's objects, so it must be closed before the job goes on."""
 
@@ -58,7 +62,7 @@ class Rehearsal:
         """Gives the job the variables that it would have at the start of this turn."""
         for slot, value in zip(self._slots, state):
             if value is not BLANK and value is not slot.value and slot.store and not _has_blank(value):
-                slot.store(value)
+                slot.store(str(value) if type(value) is _Label else value)
         for _, table, key, value in itertools.takewhile(lambda fill: fill[0] < turn, self._fills):
             if not _has_blank(value):
                 table[key] = value
@@ -89,7 +93,7 @@ class Rehearsal:
             self._watch_size((site, "longest"), longest)
             if kind is dict:
                 watched.setdefault((site, "among"), set()).add(id(value))
-        elif value is not BLANK:
+        elif value is not BLANK and kind is not _Label:
             watched.setdefault((site, "among"), set()).add(value if kind in (bool, str) else id(value))
 
     def _watch_size(self, site: Any, size: int) -> None:
@@ -101,10 +105,10 @@ class Rehearsal:
             self._fills.append((turn, table, key, value))
 
     def _pull(self, site: str, pulled: Any, function: Any, *arguments: Any) -> Any:
-        waiting = self._readings.draws.get(f"pull {site}")
+        waiting = self._readings.draws.get(site)
         item = waiting.popleft() if waiting else pulled.take(function, arguments, len(self._draws))
         if item is not BLANK:
-            self._draws.append((f"pull {site}", item))
+            self._draws.append((site, item))
         return item
 
     def _draw(self, site: str, function: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -181,6 +185,8 @@ _HELPERS = {
     "rows": _rows,
     "listed": lambda items: items if type(items) in (range, list, tuple) else list(items),
     "each": lambda items: () if items is BLANK else items,
+    "joined": lambda parts: _Label("".join(parts)),
+    "method": lambda owner, name, arguments: getattr(owner, name)(*arguments),
     "appended": _appended,
     "matched": lambda subject, values: [subject == value for value in values],
     "negated": lambda value: value if value is BLANK else not value,

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import itertools
 import re
 from typing import Any, Hashable, List, Optional, Tuple
 
@@ -11,7 +10,7 @@ from ..batches import length_of
 from ..syntax import index_of, last_line_of
 from . import callees
 from .calls import Calls
-from .expressions import MOST_UNROLLED, is_live
+from .expressions import MOST_UNROLLED, VIEWS, is_live
 from .program import Line
 from .values import UNKNOWN, Made, Moving, Unknown, Unsupported, is_plain, is_scalar, made, unknown_from
 from .variables import MISSING, Slot
@@ -109,6 +108,8 @@ class Statements(Calls):
             self.lists[id(before)] = before
             self.work += 1
             return
+        if is_scalar(value) and not is_plain(before):  # a counter in a tensor, perhaps
+            self.loops.unforeseen(node.target)
         self.work += not is_plain(before) and not is_plain(value)  # it may be a tensor, which keeps its graph
         self.assign(node.target, self.operate(node, node.op, before, value))
 
@@ -286,8 +287,7 @@ class Statements(Calls):
             count = None
         else:
             count = length_of(items)
-            is_view = type(items).__name__ in ("dict_items", "dict_values", "dict_keys", "dict")
-            items = list(itertools.islice(items, count)) if is_view else items
+            items = list(items) if type(items) in VIEWS else items
         return items, count, lambda number, item: item
 
     def library_loop(self, name: Hashable) -> None:

@@ -6,7 +6,7 @@ import sys
 import weakref
 from collections import deque
 from contextlib import contextmanager, suppress
-from typing import Any, Iterator, List, Optional
+from typing import Any, Dict, Iterator, List, Optional
 
 from ...dry.batches import END, without_waiting
 from ...dry.examples import Examples, Request
@@ -18,6 +18,7 @@ from .compat import torch
 from .training import Training
 
 _MOST_BATCHES = 2_000_000  # a sampler may have no end
+_SURVEYS: Any = weakref.WeakKeyDictionary()
 
 
 @contextmanager
@@ -97,6 +98,8 @@ class _Batches(Feed):
 
     def find_largest(self, most: Optional[int]) -> List[Any]:
         """A stream that was read to its end serves one of its batches in place of each that is left."""
+        if self.largest == (0, 0):  # plain numbers, which the loop's rehearsal takes for itself
+            return []
 
         def read_on() -> Any:
             batch = self._read_on()
@@ -143,9 +146,18 @@ class _IndexedBatches(_Batches):
         batches = self._loader.batch_sampler or ([index] for index in self._loader.sampler)
         return itertools.islice(batches, _MOST_BATCHES)
 
+    def _surveys(self) -> Dict[Any, Any]:
+        """They are kept for the data set where the loader takes all of it, since jobs make a loader for each epoch."""
+        loader, data = self._loader, torch.utils.data
+        if loader.batch_size and type(loader.sampler) in (data.RandomSampler, data.SequentialSampler):
+            with suppress(TypeError):  # a list has no weak reference
+                return _SURVEYS.setdefault(loader.dataset, {})  # type: ignore[no-any-return]
+        return vars(loader).setdefault("oomph_surveys", {})  # type: ignore[no-any-return]
+
     def find_largest(self, most: Optional[int]) -> List[Any]:
         loader, ledger = self._loader, self._run.ledger
-        if "oomph_largest" not in vars(loader):
+        surveys, key = self._surveys(), (loader.batch_size, id(loader.collate_fn), type(loader.sampler), self.length)
+        if key not in surveys or (self.varies and not surveys[key][1]["varies"]):
             sampler = getattr(loader.batch_sampler, "sampler", None)
             is_shuffled = isinstance(loader.batch_sampler, torch.utils.data.BatchSampler) and (
                 "Random" in type(sampler).__name__ or getattr(sampler, "shuffle", False) is True
@@ -155,10 +167,10 @@ class _IndexedBatches(_Batches):
                 try:
                     examples = Examples(loader.dataset, self._load, self._index_batches)
                     found = examples.largest(is_shuffled, self.varies, suspects, lambda: ledger.operations)
-                    vars(loader)["oomph_largest"] = (found, examples.facts)
+                    surveys[key] = (found, examples.facts)
                 except Exception:  # its indices are not 0, 1, 2..., or it has a bad example, which is the job's to meet
-                    vars(loader)["oomph_largest"] = ([], dict(self.facts, varies=self.varies, seen=self.reads))
-        found, self.facts = loader.oomph_largest
+                    surveys[key] = ([], dict(self.facts, varies=self.varies, seen=self.reads))
+        found, self.facts = surveys[key]
         self.varies = self.varies or self.facts["varies"]
         return list(found)
 

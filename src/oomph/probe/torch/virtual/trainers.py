@@ -7,6 +7,8 @@ from typing import Any, Dict, Hashable, Optional
 from ...dry.loops import LibraryLoop
 from ...dry.session import DryRun
 
+_SEE_SCORES = ("on_evaluate", "on_log", "on_save", "on_epoch_end")
+
 
 class _Training:
     def __init__(self, run: DryRun, arguments: Any, state: Any, loader: Any) -> None:
@@ -56,6 +58,7 @@ def attach(run: DryRun) -> None:
 
 def _follow(run: DryRun, module: Any) -> None:
     trainings: Dict[int, _Training] = {}
+    stopping: Dict[int, bool] = {}  # whether each was about to stop before its callbacks saw the scores
 
     def on_event(handler: Any, event: str, arguments: Any, state: Any, control: Any, **more: Any) -> None:
         if event == "on_train_begin":
@@ -65,9 +68,12 @@ def _follow(run: DryRun, module: Any) -> None:
             trainings.pop(id(handler), None)
         elif id(handler) in trainings and hasattr(_Training, event):
             getattr(trainings[id(handler)], event)(control)
+        if event in _SEE_SCORES:
+            stopping[id(handler)] = control.should_training_stop
 
-    def be_patient(result: Any, callback: Any, *args: Any, **kwargs: Any) -> None:
-        callback.early_stopping_patience_counter = 0  # a made-up score never ends the job
+    def go_on(control: Any, handler: Any, *arguments: Any, **more: Any) -> None:
+        """A made-up score never ends the job."""
+        if not stopping.pop(id(handler), True):
+            control.should_training_stop = False
 
-    run.hooks.wrap(module.CallbackHandler, "call_event", "the Trainer", before=on_event)
-    run.hooks.wrap(module.EarlyStoppingCallback, "check_metric_value", "the Trainer", after=be_patient)
+    run.hooks.wrap(module.CallbackHandler, "call_event", "the Trainer", before=on_event, after=go_on)
