@@ -25,7 +25,8 @@ from oomph.model.dry_run import DryRun
 
 # Importing PyTorch takes longer than a job does, so each job is forked from one process that has done so.
 _PLAN_EACH = """
-import os, runpy, sys, torch
+import gc, os, runpy, sys, torch
+gc.freeze()
 for script in sys.argv[1:]:
     if not os.fork():
         runpy.run_path(script, run_name="__main__")
@@ -59,9 +60,10 @@ class Result(NamedTuple):
     doubts: tuple[str, ...]
 
 
-def dry_runs(scripts: list[str], on_cpu: bool = True) -> list[DryRun]:
+def dry_runs(scripts: list[str], on_cpu: bool = True, imports: str = "") -> list[DryRun]:
     card = Device("this machine", 1 << 40, (8, 0))
-    run = dry_run((sys.executable, "-c", _PLAN_EACH, *scripts), card, Options(on_cpu=on_cpu, timeout=3600), print)
+    command = (sys.executable, "-c", imports + _PLAN_EACH, *scripts)
+    run = dry_run(command, card, Options(on_cpu=on_cpu, timeout=3600), print)
     return [
         msgspec.structs.replace(
             run, records=tuple(r for r in run.records if any(o.site and o.site.file == script for o in r.origins))

@@ -1,7 +1,7 @@
 """What happens late is seen, whatever sets it off, and healthy jobs are left unharmed."""
 
 from benchmarks.plan_schedules import results
-from tests.plan.whole_jobs import FIRST_LINE, healthy, late, reports
+from tests.plan.whole_jobs import FIRST_LINE, healthy, late, reports, trainers
 
 
 def unexpected(jobs, folder, verdict):
@@ -21,6 +21,12 @@ def test_what_cannot_be_foreseen_is_a_doubt_that_names_a_line_of_the_job(tmp_pat
 
 def test_a_healthy_job_fits_and_computes_what_it_would(tmp_path):
     assert unexpected(healthy.FIT, tmp_path, "fits") == {}
+
+
+def test_the_trainers_and_lightnings_loops_are_followed(tmp_path):
+    found = reports(trainers.DO_NOT_FIT | trainers.FIT, tmp_path, "import lightning; from transformers import Trainer")
+    wanted = dict.fromkeys(trainers.DO_NOT_FIT, ("does-not-fit", None)) | dict.fromkeys(trainers.FIT, ("fits", None))
+    assert {name: (report.verdict, report.plan.error) for name, report in found.items()} == wanted
 
 
 def test_jobs_with_random_schedules_agree_with_their_real_runs():

@@ -35,9 +35,9 @@ FIRST_LINE = PRELUDE.count("\n") + 1
 _CARD = Device("", 16 << 30, (8, 0))
 
 
-def reports(jobs, folder):
+def reports(jobs, folder, imports=""):
     scripts = {name: folder / f"job_{number}.py" for number, name in enumerate(jobs)}
     for name, script in scripts.items():
         script.write_text(PRELUDE + textwrap.dedent(jobs[name]).lstrip("\n"))
-    runs = dry_runs([str(script) for script in scripts.values()], on_cpu=False)
+    runs = dry_runs([str(script) for script in scripts.values()], on_cpu=False, imports=imports)
     return {name: report_on(run, (_CARD,), False) for name, run in zip(jobs, runs, strict=True)}

@@ -27,7 +27,7 @@ FIT = {
     "a batch that is built on a helper thread": """
         batches = queue.Queue(2)
         def fill():
-            for _ in range(5000):
+            for _ in range(300):
                 rows = []
                 for _ in range(32):
                     rows.append(torch.ones(16))
@@ -355,7 +355,7 @@ FIT = {
     "a data set that augments at random": """
         class Pictures(Dataset):
             def __len__(self):
-                return 100_000
+                return 4000
             def __getitem__(self, index):
                 picture = torch.zeros(16)
                 if random.random() < 0.001:

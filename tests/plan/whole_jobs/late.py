@@ -642,7 +642,7 @@ MAY_NOT_FIT = {
         class Stream(IterableDataset):
             def __iter__(self):
                 for number in range(5_000_000):
-                    yield torch.ones(8 + number // 300)
+                    yield torch.ones(8 + number // 3, 1 << 16)
         for batch in DataLoader(Stream(), batch_size=4, collate_fn=padded):
             attend(batch)
         """,

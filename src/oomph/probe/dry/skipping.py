@@ -27,7 +27,7 @@ class Memory:
     def __init__(self) -> None:
         self.numbers: Dict[Any, int] = {}
         self.indifferent: Dict[Any, int] = {}
-        self.tries: Dict[str, int] = Counter()
+        self.tries: Dict[Optional[str], int] = Counter()
         self.pulled: Dict[str, Pulled] = {}
         self.strides: Any = 0  # of the counters in its items
         self.is_familiar = self.grows = False
@@ -73,7 +73,8 @@ class Skipper:
         return getattr(self._loop, name)
 
     def pulled(self, site: str) -> Pulled:
-        return self._memory.pulled.setdefault(site, Pulled())
+        ledger = self._ledger
+        return self._memory.pulled.setdefault(site, Pulled(lambda: ledger.operations))
 
     @property
     def is_fed(self) -> bool:

@@ -25,7 +25,7 @@ from .values import (
 from .variables import MISSING, Slot
 
 MOST_UNROLLED, _FEW = 32, 16
-VIEWS = (dict, type({}.items()), type({}.keys()), type({}.values()))
+VIEWS: Any = (dict, type({}.items()), type({}.keys()), type({}.values()))
 _SYMBOLS = {
     "Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%", "Pow": "**", "LShift": "<<",
     "RShift": ">>", "BitOr": "|", "BitAnd": "&", "BitXor": "^", "MatMult": "@", "Eq": "==", "NotEq": "!=", "Lt": "<",
@@ -80,6 +80,9 @@ class Expressions(Draft):
         is_lookup = symbol.endswith("in") and is_plain(left) and isinstance(right, _CONTAINERS)
         if is_known and symbol.endswith("in") and id(right) in self.lists:
             return UNKNOWN
+        for part in ast.iter_child_nodes(node) if isinstance(node, ast.expr) else ():
+            if getattr(part, "site", None) in self.loops.counted_in_place and not (is_plain(left) and is_plain(right)):
+                self.loops.unforeseen(node)
         if (is_plain(left) and is_plain(right)) or is_lookup or (is_known and symbol.startswith("is")):
             return self.computed(f"{{}} {symbol} {{}}", left, right)
         return unknown_from(left, right)

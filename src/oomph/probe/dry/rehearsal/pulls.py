@@ -6,9 +6,9 @@ as a budget allows, and a real turn is then served what was taken for it.
 
 import ast
 import queue
-from typing import Any, Callable, List, Optional
+from typing import Any, Callable, List, Optional, Set
 
-from ..batches import Reading, extent_of, has_arrays
+from ..batches import Extent, Reading, extent_of, has_arrays
 from ..syntax import may_take
 from .expressions import Expressions, is_live
 from .values import BLANK, UNKNOWN, Moving, Unknown
@@ -21,8 +21,9 @@ _WAIT_SECONDS = 5  # for a producer that may itself be waiting for the turn
 class Pulled:
     """What has been read from one line's source."""
 
-    def __init__(self) -> None:
-        self.reading, self.extents = Reading(), set()  # type: ignore[var-annotated]
+    def __init__(self, operations: Callable[[], int]) -> None:
+        self.reading = Reading(operations)
+        self.extents: Set[Extent] = set()
         self.is_exhausted = False
 
     @property

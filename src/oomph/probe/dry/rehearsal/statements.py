@@ -109,7 +109,7 @@ class Statements(Calls):
             self.work += 1
             return
         if is_scalar(value) and not is_plain(before):  # a counter in a tensor, perhaps
-            self.loops.unforeseen(node.target)
+            self.loops.counted_in_place.add(node.target.site)
         self.work += not is_plain(before) and not is_plain(value)  # it may be a tensor, which keeps its graph
         self.assign(node.target, self.operate(node, node.op, before, value))
 

@@ -18,7 +18,7 @@ from .compat import torch
 from .training import Training
 
 _MOST_BATCHES = 2_000_000  # a sampler may have no end
-_SURVEYS: Any = weakref.WeakKeyDictionary()
+_SURVEYS: Dict[int, Dict[Any, Any]] = {}  # by the id of a data set
 
 
 @contextmanager
@@ -151,7 +151,9 @@ class _IndexedBatches(_Batches):
         loader, data = self._loader, torch.utils.data
         if loader.batch_size and type(loader.sampler) in (data.RandomSampler, data.SequentialSampler):
             with suppress(TypeError):  # a list has no weak reference
-                return _SURVEYS.setdefault(loader.dataset, {})  # type: ignore[no-any-return]
+                if id(loader.dataset) not in _SURVEYS:
+                    weakref.finalize(loader.dataset, _SURVEYS.pop, id(loader.dataset), None)
+                return _SURVEYS.setdefault(id(loader.dataset), {})
         return vars(loader).setdefault("oomph_surveys", {})  # type: ignore[no-any-return]
 
     def find_largest(self, most: Optional[int]) -> List[Any]:
