@@ -101,7 +101,7 @@ class Loops:
         is_direct, frame = frame is users_frame(frame), users_frame(frame)
         if not is_direct:
             for loop in reversed(self.running()):
-                if isinstance(loop, LibraryLoop) and loop.frame_id == id(frame):
+                if isinstance(loop, LibraryLoop) and loop.turn and loop.frame_id == id(frame):
                     return loop.name, loop.kind
         return None if frame is None else (frame.f_code.co_filename, frame.f_lineno)
 

@@ -31,7 +31,7 @@ class MadeUp:
         self._ledger, self._branches, self._loops, self._steers = ledger, branches, loops, steers
         self._flows, self._scopes_read = Flows(), 0
         self._has_sources, self._reads = False, 0
-        self._judged: Dict[Tuple[str, bool], bool] = {}  # whether each side may change memory
+        self._judged: Dict[Tuple[str, bool], Any] = {}  # how much of the job had run when each side was judged
         self._run_at: Dict[Tuple[str, bool], int] = {}  # the job's peak when each was last run
         self.tests: Set[Test] = set()  # that a made-up value decided
         self.has_steered = False
@@ -119,10 +119,10 @@ class MadeUp:
         key = (test.site, outcome)
         if outcome not in test.sides:
             return False
-        if key not in self._judged:
-            self._judged[key] = self._may_change_memory(test, outcome, frame)
-            test.sides[outcome].is_doubtful = self._judged[key]
-        return self._judged[key] and self._ledger.most > self._run_at.get(key, -1) * _WORTH_ANOTHER_RUN
+        side, known = test.sides[outcome], (self._scopes_read, min(self._ledger.steps, 1))
+        if not side.is_doubtful and self._judged.get(key) != known:
+            self._judged[key], side.is_doubtful = known, self._may_change_memory(test, outcome, frame)
+        return side.is_doubtful and self._ledger.most > self._run_at.get(key, -1) * _WORTH_ANOTHER_RUN
 
     def _may_change_memory(self, test: Test, outcome: bool, frame: Any) -> bool:
         sources = self._branches.sources
