@@ -80,3 +80,9 @@ def test_weights_in_a_mapped_file_count_on_the_cpu(plan, tmp_path):
         layer(torch.ones(1024))
         """
     assert plan(source, "--device", "cpu", "--memory", "1GiB")["peak"]["by_role"]["parameters"] == 4 * MIB
+
+
+def test_a_generation_reaches_its_length_limit_without_running_every_token():
+    report = planned("--gpu", "a100", "--", sys.executable, SCRIPTS / "generation.py")
+    assert (report["plan"]["error"], report["verdict"]) == (None, "fits")
+    assert report["peak"]["by_role"]["activations"] > 2 * 2 * 64 * 2 * 2004 * 64 * 4  # the longest cache

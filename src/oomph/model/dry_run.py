@@ -11,11 +11,12 @@ from oomph.model.operations import Operations
 from oomph.model.site import Site
 
 # branch, number, shape: made-up values steered one. aside: a branch whose sides were both run, or are harmless.
-# estimate: a size by formula.
+# estimate: a size by formula. generation: one that was taken to its length limit.
 # compounding: a test of a made-up value, under which a size is changed again and again.
 NoteKind = Literal[
-    "branch", "aside", "compounding", "number", "shape", "estimate", "compiled", "unmodelled", "gap", "refusal"
-]
+    "branch", "aside", "compounding", "number", "shape", "estimate", "generation", "compiled", "unmodelled", "gap",
+    "refusal",
+]  # fmt: skip
 
 
 class Block(Struct, frozen=True, array_like=True, gc=False):

@@ -159,6 +159,8 @@ def notes_of(run: DryRun) -> list[str]:
                 )
             elif note.kind == "estimate":
                 notes.append(f"The size of {note.text} is uncertain, so the range is wider.")
+            elif note.kind == "generation":
+                notes.append(f"The generation{at(note.site)} ran to its length limit. A real one may end sooner.")
         for cut in record.cuts:
             if cut.varies and cut.is_largest_seen:
                 longest = f", which is {cut.longest:,} long," if cut.longest else ""

@@ -30,7 +30,7 @@ class MadeUp:
     def __init__(self, ledger: Ledger, branches: Branches, loops: Any, steers: bool) -> None:
         self._ledger, self._branches, self._loops, self._steers = ledger, branches, loops, steers
         self._flows, self._scopes_read = Flows(), 0
-        self._has_sources, self._reads = False, 0
+        self._has_sources, self.reads = False, 0
         self._judged: Dict[Tuple[str, bool], Any] = {}  # how much of the job had run when each side was judged
         self._run_at: Dict[Tuple[str, bool], int] = {}  # the job's peak when each was last run
         self.tests: Set[Test] = set()  # that a made-up value decided
@@ -51,7 +51,7 @@ class MadeUp:
 
     def note_read(self) -> None:
         """Call this whenever the job turns a made-up tensor into Python's or NumPy's values."""
-        self._reads += 1
+        self.reads += 1
         frame: Any = sys._getframe(1)
         while frame is not None and not sites.is_users(frame.f_code.co_filename):
             frame = frame.f_back
@@ -70,8 +70,8 @@ class MadeUp:
         if type(value) is bool or not hasattr(type(value), "shape"):
             truth = bool(value)
         else:  # a tensor, which is read only now
-            reads, truth = self._reads, bool(value)
-            if self._reads > reads:
+            reads, truth = self.reads, bool(value)
+            if self.reads > reads:
                 self._flows.made_up.add([("clause", site, number)])
         if not self._has_sources and not self._loops.is_following:
             return truth

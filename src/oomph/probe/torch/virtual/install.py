@@ -12,6 +12,7 @@ from . import (
     cuda,
     distributed,
     files,
+    generation,
     keras,
     lightning,
     loaders,
@@ -47,6 +48,7 @@ def install(run: DryRun) -> Callable[[Any], None]:
     distributed.attach(run, memory)
     trainers.attach(run)
     lightning.attach(run)
+    generation.attach(run, memory)
     _run_eagerly(run)
     compat.intercept(Kernel(run, memory, training, steps))
     _start_in_every_thread(with_autocast=not run.ledger.counts_host)

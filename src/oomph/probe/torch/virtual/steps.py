@@ -59,7 +59,7 @@ class Steps:
         ledger = self._ledger
         if ledger.call is not self._model_call or ledger.steps != self._updates:
             self._divide()
-        if self._thread != threading.get_ident() or ledger.phase == "saving":
+        if self._thread != threading.get_ident() or ledger.phase == "saving" or self._run.loops.is_loading:
             return
         blocks = self._blocks_of(tensors)
         if device == HOST and not ledger.counts_host and all(self._describe(block)[1] == HOST for block in blocks):
