@@ -70,7 +70,11 @@ def test_skipping_a_batch_is_not_fitting(plan, sizes, verdict):
     [
         ("while True:", "torch.cuda.OutOfMemoryError: size //= 2", True),
         ("if True:", "RuntimeError: train(size // 2)", True),
-        ("if True:", "(ValueError, RuntimeError): return False", True),
+        ("while True:", "(ValueError, RuntimeError): job.batch = max(job.batch // 2, 1)", True),
+        ("while True:", "RuntimeError: size = smaller.pop()", True),
+        ("if True:", "torch.OutOfMemoryError: return False", False),
+        ("for batch in data:", "RuntimeError as error: text = str(error); loss = torch.zeros(())", False),
+        ("for batch in data:", "RuntimeError: torch.cuda.empty_cache()", False),
         ("for size in sizes:", "Exception: break", True),
         ("for batch in data:", "RuntimeError: skipped += 1; loss = None", False),
         ("if True:", "torch.OutOfMemoryError: print('no')", False),
@@ -86,7 +90,8 @@ def test_a_handler_is_read_for_what_it_would_do(tmp_path, loop, handler, adapts)
         def main():
             {loop}
                 try:
-                    train(size)
+                    loss = train(size)
+                    torch.cuda.empty_cache()
                 except {handler}
         """
     path.write_text(textwrap.dedent(source))

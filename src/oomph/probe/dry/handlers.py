@@ -14,6 +14,7 @@ Stack = Tuple[Place, ...]  # innermost first
 _CATCH_IT = ("RuntimeError", "Exception", "BaseException")
 _NAMES_IT = re.compile(r"out.?of.?memory|(?<![a-z])oom(?![a-z])", re.I)
 _EXITS = ("exit", "quit", "_exit")
+_SCALINGS = (ast.FloorDiv, ast.Div, ast.Mult, ast.RShift)
 _LOOPS = (ast.For, ast.While)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _PACKAGE = re.compile(r"-packages[/\\](\w+)")
@@ -56,7 +57,7 @@ def _handler_at(file: str, line: int) -> Optional[Tuple[int, bool]]:
         handler = next(filter(_catches, statement.handlers), None)
         if handler is None or _passes_it_on(handler):
             continue
-        adapts = _adapts(statement, handler, loop)
+        adapts = _adapts(statement, handler, loop, line)
         if loop is not None or _NAMES_IT.search(ast.dump(handler)) or (adapts and sites.is_users(file)):
             return handler.lineno, adapts
     return None
@@ -103,19 +104,26 @@ def _passes_it_on(handler: Any) -> bool:
 
 
 def _called_in(statements: Sequence[Any]) -> Set[str]:
-    return {_last_name(call.func) for call in _within(statements, ast.Call)} - {"print", "range", "len", "zero_grad"}
+    return {_last_name(call.func) for call in _within(statements, ast.Call)}
 
 
-def _is_a_change(statement: Any) -> bool:
-    """Unlike a count of failures, or a constant that stands in for the result."""
-    if isinstance(statement, ast.AugAssign):
-        return not isinstance(statement.op, ast.Add)
-    if isinstance(statement.value, ast.Constant):
-        return isinstance(statement, ast.Return) and statement.value.value is False  # "it does not fit"
-    return statement.value is not None
+def _names_in(statements: Sequence[Any], use: Any) -> Set[str]:
+    return {_last_name(node) for node in _within(statements, (ast.Name, ast.Attribute)) if isinstance(node.ctx, use)}
 
 
-def _adapts(statement: Any, handler: Any, loop: Any) -> bool:
+def _changes_a_setting(assignment: Any, attempt: Sequence[Any]) -> bool:
+    """It scales a number, or sets what the attempt reads. A count of failures, or a stand-in result, does neither."""
+    if isinstance(assignment, ast.AugAssign):
+        return isinstance(assignment.op, _SCALINGS)
+    targets = _names_in(assignment.targets, ast.Store)
+    scalings = [node for node in _within([assignment], ast.BinOp) if isinstance(node.op, _SCALINGS)]
+    settings = _names_in(attempt, ast.Load) - _names_in(attempt, ast.Store)
+    is_cleared = isinstance(assignment.value, ast.Constant) and assignment.value.value is None
+    return bool(targets & _names_in(scalings, ast.Load)) or (bool(targets & settings) and not is_cleared)
+
+
+def _adapts(statement: Any, handler: Any, loop: Any, line: int) -> bool:
+    """Where that is unclear it is taken not to, which is a doubt."""
     if loop is not None:
         later = [found for found in loop.body if found.lineno > statement.end_lineno]
         after_success = [statement.body[-1], *statement.orelse, *later[:1]]
@@ -123,6 +131,8 @@ def _adapts(statement: Any, handler: Any, loop: Any) -> bool:
             return True  # it tries until it succeeds
         if _within(handler.body, ast.Break):
             return True  # or until it fails
-    if any(map(_is_a_change, _within(handler.body, (ast.Assign, ast.AugAssign, ast.Return)))):
+    if any(_changes_a_setting(found, statement.body) for found in _within(handler.body, (ast.Assign, ast.AugAssign))):
         return True
-    return bool(_called_in(statement.body) & _called_in(handler.body))  # it does the same work another way
+    calls = [call for call in _within(statement.body, ast.Call) if call.lineno <= line <= call.end_lineno]
+    failed = {_last_name(call.func) for call in calls[:1]}
+    return bool(failed & _called_in(handler.body))  # it does the same work another way
