@@ -53,7 +53,7 @@ def test_each_rank_under_torchrun_has_its_own_figure(kind, mebibytes):
 
 def test_devices_mix_and_kernels_allocate_as_on_a_real_gpu():
     report = planned("--gpu", "a100", "--gpus", "2", "--", sys.executable, SCRIPTS / "placement.py")
-    assert report["plan"]["error"] is None
+    assert (report["plan"]["error"], report["verdict"]) == (None, "fits")
 
 
 def test_the_headline_is_what_is_needed_or_the_cap_and_not_what_a_cache_would_take(dry_run):

@@ -24,6 +24,10 @@ def lengths(model, tokens, **options):
     return result.sequences.shape[1], *{layer.keys.shape[2] for layer in layers}
 
 
+def has_any_word(tokens, scores):
+    return tokens[0, -1].item() >= 0
+
+
 assert lengths(llama, 2000) == (2005, 2004) and len(passes) < 10
 assert lengths(llama, 300, do_sample=True, top_p=0.9, repetition_penalty=1.2, max_time=0.0) == (305, 304)
 assert lengths(llama, 30, output_scores=True) == (35, 34)
@@ -31,7 +35,7 @@ assert lengths(llama, 300, cache_implementation="static") == (305, 304)
 assert lengths(llama, 300, use_cache=False) == (305,)
 assert lengths(windowed, 300) == (305, 31)
 assert lengths(t5, 40, num_beams=3, early_stopping=True) == (41, 40)
-assert lengths(llama, 30, stopping_criteria=[lambda tokens, scores: tokens[0, -1].item() >= 0]) == (35, 34)
+assert lengths(llama, 30, stopping_criteria=[has_any_word]) == (35, 34)
 assert 40 <= lengths(llama, 300, stopping_criteria=[lambda tokens, scores: tokens.shape[1] >= 40])[0] < 45
 
 
