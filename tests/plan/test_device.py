@@ -86,3 +86,21 @@ def test_a_generation_reaches_its_length_limit_without_running_every_token():
     report = planned("--gpu", "a100", "--", sys.executable, SCRIPTS / "generation.py")
     assert (report["plan"]["error"], report["verdict"]) == (None, "fits")
     assert report["peak"]["by_role"]["activations"] > 2 * 2 * 64 * 2 * 2004 * 64 * 4  # the longest cache
+
+
+def test_a_generation_by_hand_counts_its_cache_and_what_is_computed_from_it(plan):
+    source = """
+        model, token = nn.Linear(1024, 1024).cuda(), torch.ones(32, 1, 1024, device="cuda")
+        cache = [token] * 4
+        with torch.no_grad():
+            for _ in range(8191):
+                token = model(token)
+                for layer in range(4):
+                    cache[layer] = torch.cat([cache[layer], token], 1)
+                    cache[layer].repeat(3, 1, 1)
+                if not (token > 0).any():
+                    break
+        """
+    report = plan(source)
+    assert report["plan"]["cut_loops"]
+    assert report["peak"]["tensor_bytes"] == pytest.approx((4 + 3) * 1024 * MIB, rel=0.02)

@@ -35,7 +35,7 @@ class Growth:
     def __init__(self, ledger: Ledger, earlier: Turn, later: Turn, is_next: bool) -> None:
         self._ledger, self.turn = ledger, later
         self.shares: List[Tuple[Block, int]] = []
-        self.queue = 0
+        self.queue = self.slope = 0  # the slope is how much more each turn's own work takes than the last one's
         # What the later turn made may yet be replaced, so it is the earlier one's that show what lasts.
         old, new = self._born_in(earlier), self._born_in(later)
         for maker in set(earlier.gained).intersection(later.gained):
@@ -43,9 +43,12 @@ class Growth:
             sizes = [self._size_of(block, earlier) for block in lasting]
             self.shares += zip(fresh if len(fresh) == len(lasting) else lasting, sizes)
         if not self.shares and is_next and earlier.gain == later.gain > 0 and not later.gained:
-            # One tensor that is replaced by a larger one, as with cat.
+            # Tensors that are replaced by larger ones, as a cache of keys is. What is computed from them grows too.
             blocks = sorted((block for blocks in new.values() for block in blocks), key=lambda block: block.size)
-            self.shares = [(block, later.gain) for block in blocks[-1:]]
+            joined = [block for block in blocks if block.origin[2] == "cat"] or blocks[-1:]
+            total = sum(block.size for block in joined)
+            self.shares = [(block, later.gain * block.size // total) for block in joined]
+            self.slope = max(later.rise - earlier.rise, 0) if earlier.call == later.call else 0
         self.bytes = sum(size for _, size in self.shares)
 
     def _born_in(self, turn: Turn) -> Dict[Any, List[Block]]:
@@ -93,6 +96,7 @@ class Skipped:
         self.grown: Dict[Growth, float] = defaultdict(float)
         self.added: Dict[int, float] = defaultdict(float)
         self.has_released = False
+        self.widening = 0.0  # of a turn's own work
         self.highest = 0.0  # over what was alive at the start
 
     def add(self, turn: Turn, growth: Optional[Growth], releases: bool, times: int = 1) -> None:
@@ -102,12 +106,13 @@ class Skipped:
         if growth is not None:
             self.grown[growth] += growth.bytes * share
             self.bytes += growth.bytes * share
+            self.widening += growth.slope * share
         if self.bytes:
-            self.highest = max(self.highest, self.bytes - (growth.bytes if growth else 0) + turn.rise)
+            self.highest = max(self.highest, self.bytes - (growth.bytes if growth else 0) + turn.rise + self.widening)
         for key, count in turn.added.items():
             self.added[key] += count * share
         if releases:
-            self.has_released, self.bytes, self.grown = True, 0, defaultdict(float)
+            self.has_released, self.bytes, self.widening, self.grown = True, 0, 0, defaultdict(float)
 
     def show_highest(self, ledger: Ledger, start: int, like: Block, rise_to_come: int) -> None:
         """A rare turn, such as an evaluation, may have met the most growth."""
