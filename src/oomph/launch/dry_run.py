@@ -52,7 +52,7 @@ class Options:
     shows_output: bool = False
     runs_out: bool = True  # whether a job that is ready to catch an out-of-memory error is given one
     computes: tuple[str, ...] = ()  # operations that an earlier run wanted the true values of
-    skips: Literal["all", "training", "none"] = "all"  # the loops in which turns may be skipped
+    skips: Literal["all", "training", "inner", "none"] = "all"  # the loops in which turns may be skipped
     steers: bool = True  # whether a test of a made-up value may be made to go its other way
 
 

@@ -64,6 +64,7 @@ class Cut(Struct, frozen=True):
     is_largest_seen: bool
     seen: int  # of the batches or examples
     longest: int  # side of a batch, among those
+    has_inner_steps: bool = False  # it is a loop over epochs, or the like
     total: int | None = None
     unit: str = "batches"
     turns: int | None = None

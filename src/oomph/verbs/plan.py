@@ -1,5 +1,6 @@
 """`oomph plan`: a dry run of a command, judged against a card."""
 
+import math
 import os
 import re
 from collections.abc import Callable
@@ -23,7 +24,7 @@ __all__ = ["Options", "capacity_of", "cards_named", "common_cards", "plan", "run
 
 _COMMON = ("rtx 4060", "rtx 3060", "t4", "l4", "rtx 4090", "rtx 5090", "a100 40gb", "l40s", "a100 80gb", "h100", "h200")
 _USUAL_CAPABILITY = (8, 0)
-_MOST_STEPS_RUN_WHOLE = 2000
+_MOST_STEPS_RUN_WHOLE, _MOST_EPOCHS_RUN = 2000, 200
 
 
 def plan(
@@ -99,6 +100,9 @@ def _more_faithful(run: DryRun, options: Options) -> tuple[Options, str] | None:
         return replace(options, steers=False), "a test of a made-up value was sent its other way"
     if options.skips == "all" and any(not cut.is_training for cut in cuts):
         return replace(options, skips="training"), "part of its evaluation was skipped"
+    epochs = [cut.length or math.inf for cut in cuts if cut.has_inner_steps]
+    if options.skips in ("all", "training") and epochs and max(epochs) <= _MOST_EPOCHS_RUN:
+        return replace(options, skips="inner"), "some of its epochs were skipped"
     if options.skips != "none" and cuts and all(record.steps <= _MOST_STEPS_RUN_WHOLE for record in failed):
         return replace(options, skips="none"), "some of its steps were skipped"
     return None

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import sys
 import threading
 import time
 from collections import deque
@@ -58,11 +59,14 @@ def extent_of(item: Any) -> Extent:
 
 
 def length_of(iterable: Any) -> Optional[int]:
-    """Sees through enumerate, zip and progress bars."""
+    """Sees through enumerate, zip, islice and progress bars."""
     with suppress(Exception):
         if isinstance(iterable, (enumerate, zip)):
-            inner = [part for part in iterable.__reduce__()[1] if not isinstance(part, int)]
+            inner: Any = [part for part in iterable.__reduce__()[1] if not isinstance(part, int)]
             return min(length for length in map(length_of, inner) if length is not None)
+        if isinstance(iterable, itertools.islice):
+            inner, *bounds = iterable.__reduce__()[1]
+            return len(range(length_of(inner) or sys.maxsize)[slice(*bounds)]) if bounds[1] is not None else None
         if isinstance(iterable, GeneratorType):
             frame = iterable.gi_frame
             return length_of(frame.f_locals["self"]) if frame and frame.f_code.co_name == "__iter__" else None

@@ -65,7 +65,7 @@ class Items:
         self.source: Iterator[Any] = iter(iterable)
         self.waiting: Deque[Any] = deque()  # taken from the source, and not yet served
         self.extra: List[Any] = []  # the largest of those that were skipped
-        self.has_data = self.varies = self.are_experiments = False
+        self.has_data = self.varies = self.are_experiments = self.has_raised = False
         self.largest: Extent = (0, 0)
         self.taken = 0
         self.lag = 0  # turns that were skipped without taking an item
@@ -80,7 +80,9 @@ class Items:
 
     def take(self) -> Any:
         self.taken += 1
+        self.has_raised = True
         item = self.waiting.popleft() if self.waiting else next(self.source, END)
+        self.has_raised = False
         return _advanced(item, self.strides, self.lag) if self.lag and item is not END else item
 
     def put_back(self, items: List[Any]) -> None:

@@ -34,13 +34,14 @@ class Loops:
     """The loops that are running, and what earlier passes through each have shown."""
 
     def __init__(self, ledger: Ledger, branches: Branches, least_steps: int, skips: str) -> None:
-        """`skips` is `all`, `training` or `none`."""
+        """`skips` is `all`, `training`, `inner` (all but those of epochs) or `none`."""
         self.ledger, self.branches, self.least_steps, self.skips = ledger, branches, least_steps, skips
         self.readings, self.callbacks = Readings(self._observers), Callbacks()
         self.block_of: Callable[[Any], Optional[Block]] = lambda value: None
         self.feed_of: Callable[[Any], Optional[Feed]] = lambda iterator: None
         self.unseen: Callable[[], Any] = suppress  # a block in which the framework works as it would without oomph
         self.unforeseen: Callable[[Any], None] = lambda node: None
+        self.note_gap: Callable[..., None] = lambda what, why: None
         self.on_first_work: Callable[[], None] = lambda: None
         self.cuts: Dict[Tuple[Optional[Place], Any], Dict[str, Any]] = {}
         self.growths: List[Dict[str, Any]] = []

@@ -75,6 +75,13 @@ class MadeUp:
                 self._flows.made_up.add([("clause", site, number)])
         if not self._has_sources and not self._loops.is_following:
             return truth
+        try:
+            return self._steered(site, number, value, truth, sys._getframe(1))
+        except Exception as error:  # the job goes on as it would have
+            self._loops.note_gap(what="a test of a made-up value", why=f"{type(error).__name__}: {error}"[:200])
+            return truth
+
+    def _steered(self, site: str, number: int, value: Any, truth: bool, frame: Any) -> bool:
         while self._scopes_read < len(self._branches.scopes_run):
             self._scopes_read += 1
             scope = self._branches.sources.statement(self._branches.scopes_run[self._scopes_read - 1])
@@ -93,7 +100,7 @@ class MadeUp:
             self.tests.add(test)
         is_positive = clauses_of(node.test)[number][1]
         outcome = truth == is_positive
-        wanted = self._wanted(test, node, outcome, is_made_up, sys._getframe(1))
+        wanted = self._wanted(test, node, outcome, is_made_up, frame)
         self.has_steered = self.has_steered or wanted != outcome
         return wanted == is_positive
 

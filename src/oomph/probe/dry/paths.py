@@ -8,7 +8,7 @@ from .ledger import Ledger
 
 Watched = Dict[Any, Any]
 _TOLERANCE = 1.02
-_MOST_DISTINCT = 16  # values with no order, such as names, that are each run
+_MOST_DISTINCT = 16  # values with no order, such as names, that are each run, unless one has made a difference
 _EXACT_RECORDS, _STRIDE, _STRIDE_IF_INDIFFERENT = 12, 1.25, 16
 _RECURRENCES = 3  # of the largest turn, after which it is taken for a cap
 
@@ -119,7 +119,8 @@ class Paths:
             if run is None:
                 return None
             if type(value) is set:
-                if len(run) < _MOST_DISTINCT and not value <= run:
+                may_matter = len(run) < _MOST_DISTINCT or self.indifferent.get(site, 0) < 0
+                if may_matter and not value <= run:
                     return None
             elif value > run:
                 records.add(site)

@@ -2,6 +2,7 @@
 
 import _thread
 import atexit
+import functools
 import json
 import os
 import random
@@ -55,6 +56,7 @@ class DryRun:
         self.made_up = MadeUp(self.ledger, self.branches, self.loops, settings["steers"])
         self.loops.unforeseen = self.made_up.note_unforeseen
         self.hooks = Hooks(_Gaps(self))
+        self.loops.note_gap = functools.partial(_Gaps(self).write, "gap")
         self.operations = Operations(self.ledger)
         self.facts: Dict[str, Any] = {}
         self.before_saving: List[Callable[[], None]] = []

@@ -1,7 +1,7 @@
 """Decides, turn by turn, which turns of one loop really run. All limits are counted in work, and none in time."""
 
 from collections import Counter
-from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
 from .batches import END, Reading
 from .growth import Growth, Skipped, Turn
@@ -18,6 +18,8 @@ _WAIT_FOR_A_STEP = 1_200_000  # while gradients accumulate
 # In rehearsed turns, of which some 500,000 take a second.
 _HORIZON, _HORIZON_OF_A_STREAM, _INNER_HORIZON = 1_000_000, 100_000, 30_000_000
 _MOST_PADDING = 5_000_000
+_MOST_EXPERIMENTS, _MOST_FAILURES = 32, 4
+_MOST_IN_A_STEP = 4096  # turns
 _OVERRUN = 3  # items that a wrapper may hold when its loader has none left
 
 
@@ -30,7 +32,8 @@ class Memory:
         self.tries: Dict[Optional[str], int] = Counter()
         self.pulled: Dict[str, Pulled] = {}
         self.strides: Any = 0  # of the counters in its items
-        self.is_familiar = self.grows = False
+        self.has_stepped: Dict[int, Set[bool]] = {}  # whether the turns of each path took a step
+        self.is_familiar = self.takes_steps = self.grows = False
         self.fixed_length: Optional[int] = None  # of a stream that was read to its end, and did not vary
         self.is_fixed = False
 
@@ -61,11 +64,10 @@ class Skipper:
         self._unlisted: Optional[Turn] = None
         self._stand_ins: List[Block] = []
         self._reading = Reading()
-        self._has_stepped: Dict[Optional[int], set] = {}  # type: ignore[type-arg]
         self._is_length_guessed = self._is_endless = self._has_ended = False
-        self._slope = self._drafts = self._failures = 0
+        self._slope = self._rise = self._drafts = self._failures = self._taken_before = 0
         self._last_model: Any = None
-        self._is_same_model = False
+        self._is_same_model = self._is_unread = False
         self._work = -1
 
     def __getattr__(self, name: str) -> Any:
@@ -92,23 +94,29 @@ class Skipper:
         self._work = self._ledger.work
         if self._is_within_a_step():
             return self._serve(is_idle=True)
+        try:
+            if not self._skip(frame):
+                return END
+        except Exception as error:
+            if items.has_raised:  # the job's own, which it would have met in a later turn
+                raise
+            self._failures = _MOST_FAILURES
+            self._loops.note_gap(what="the turns of a loop", why=f"{type(error).__name__}: {error}"[:200])
+        loop.begin_turn()
+        return items.extra.pop(0) if items.extra else self._serve()
+
+    def _skip(self, frame: Any) -> bool:
+        """Learns from the turn that has run, and skips those that repeat. False if the loop is to end."""
         rehearsal = self._rehearsal(frame) if self._is_time_to_rehearse() else None
         try:
             self._learn(rehearsal)
-            self._running = (None, {}, True)
+            self._running = (None, {}, not self._items.extra)
             if self._has_ended or self._gives_up():
-                return END
-            if items.extra:
-                loop.begin_turn()
-                self._running = (None, {}, False)
-                return items.extra.pop(0)
-            if rehearsal is not None and not self._rehearse(rehearsal):
-                return END
+                return False
+            return rehearsal is None or bool(self._items.extra) or self._rehearse(rehearsal)
         finally:
             if rehearsal is not None:
                 rehearsal.close()
-        loop.begin_turn()
-        return items.extra.pop(0) if items.extra else self._serve()
 
     def _serve(self, is_idle: bool = False) -> Any:
         loop, items = self._loop, self._items
@@ -144,10 +152,17 @@ class Skipper:
         """Where turns of one path differ in whether they take a step, a library is accumulating gradients."""
         key, loop = self._running[0], self._loop
         has_stepped = self._ledger.step > loop._start[1]
-        kinds = self._has_stepped.setdefault(key if key is not None else -1 - self._real_turns, set())
+        self._memory.takes_steps |= has_stepped and not loop.has_inner_loops
+        if key is None or loop.has_inner_loops:
+            return False
+        kinds = self._memory.has_stepped.setdefault(key, set())
+        if has_stepped and kinds == {False}:  # from here on, a whole step is measured as one turn
+            kinds.add(True)
+            self._paths.all.pop(key, None)
+            loop.begin_turn()
+            return True
         kinds.add(has_stepped)
-        is_hidden = len(kinds) == 2 and not loop.has_inner_loops
-        return is_hidden and not has_stepped and loop.turn - loop._start[0] < 4096
+        return len(kinds) == 2 and not has_stepped and loop.turn - loop._start[0] < _MOST_IN_A_STEP
 
     def _learn(self, rehearsal: Optional[Rehearsal]) -> None:
         loop, (key, values, is_next) = self._loop, self._running
@@ -168,8 +183,6 @@ class Skipper:
         if varies and (loop.place, loop.name) in self._loops.cuts:
             loop.cut()["varies"] = True
 
-    _rise = 0
-
     def _feeds(self) -> Any:
         return (
             []
@@ -183,9 +196,18 @@ class Skipper:
 
     # Whether any turn may be skipped.
 
+    @property
+    def _are_experiments(self) -> bool:
+        """Each of these is run, whatever it looks like."""
+        items = self._items
+        is_short_list = items.is_listed and not items.has_data and (items.length or 0) <= _MOST_EXPERIMENTS
+        return bool(items.are_experiments or (is_short_list and self._loop.has_inner_steps))
+
     def _is_time_to_rehearse(self) -> bool:
         loop, ledger, skips = self._loop, self._ledger, self._loops.skips
-        if skips == "none" or self._items.are_experiments or self._failures > 3:
+        if skips == "none" or self._are_experiments or self._failures >= _MOST_FAILURES:
+            return False
+        if skips == "inner" and loop.has_inner_steps:
             return False
         if self._items.length is not None and self._items.length - loop.turn <= 2 and not self._paths.all:
             return False
@@ -194,7 +216,7 @@ class Skipper:
             return bool(is_seen or self._steps >= self._loops.least_steps - 1)
         if ledger.backwards > loop.first.backwards:
             return self._was_familiar or self._effort > (_WAIT_FOR_A_STEP if self._items.has_data else _PATIENT)
-        return skips == "all" and (self._was_familiar or self._effort > _SHORT)
+        return skips != "training" and (self._was_familiar or self._effort > _SHORT)
 
     @property
     def _is_out_of_patience(self) -> bool:
@@ -209,6 +231,9 @@ class Skipper:
             return False
         if not self._steps and not self._is_same_model and not self._loop.has_inner_loops:
             return False  # it may be going through a model's layers
+        is_step_rehearsed = any(True in kinds for kinds in self._memory.has_stepped.values())
+        if self._memory.takes_steps and not is_step_rehearsed and len(paths.all) < 2 and self._effort <= _LONG:
+            return False  # a library is accumulating gradients
         if rehearsal.has_unknown_exit and self._effort <= _PATIENT:
             return False
         if paths.rises or paths.restless:
@@ -228,13 +253,17 @@ class Skipper:
     def _gives_up(self) -> bool:
         """Ends a long loop that cannot be shown to repeat, which is a doubt."""
         restless, length = self._paths.restless, self._items.length
-        if self._loops.skips == "none" or self._items.are_experiments or not self._is_out_of_patience:
+        if self._loops.skips == "none" or self._are_experiments or not self._is_out_of_patience:
             return False
         if restless is not None and not restless.is_capped:
             self._note_cut()["is_rising" if self._paths.rises > 2 else "is_restless"] = True
             return True
         is_stuck = self._effort > _LONG and self._real_turns > 100 and self._real_turns * 2 > self._loop.turn
-        if is_stuck and self._steps and (length is None or length > 2 * self._loop.turn):
+        if (
+            is_stuck
+            and (self._steps or self._loops.skips != "training")
+            and (length is None or length > 2 * self._loop.turn)
+        ):
             self._note_cut()["is_restless"] = True
             return True
         return False
@@ -319,8 +348,6 @@ class Skipper:
                 return True
             held, records = ahead, news
 
-    _is_unread = False
-
     def _guess_length(self, feeds: Any) -> None:
         items = self._items
         if items.length is None and not self._is_endless:
@@ -391,8 +418,6 @@ class Skipper:
             if side and node is not None and self._items.length is not None:
                 side.is_doubtful = True
 
-    _taken_before = 0
-
     def _run(
         self,
         rehearsal: Rehearsal,
@@ -446,6 +471,7 @@ class Skipper:
 
     def _note_cut(self) -> Dict[str, Any]:
         cut: Dict[str, Any] = self._loop.cut()
+        cut["has_inner_steps"] = self._loop.has_inner_steps
         cut["is_training"] = self._ledger.backwards > self._loop.first.backwards
         return cut
 

@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict, Hashable, List, Optional, Tuple
 
 from ...core import sites
 from ..syntax import may_take, parameters_of, yields
-from . import callees
+from . import accelerate, callees
 from .draft import Scope
 from .expressions import is_live
 from .pulls import Pulls
@@ -113,7 +113,7 @@ class Calls(Pulls):
             self.always_stop(leaves=False)  # the test that led here may go by what it holds
         if type(owner) in (list, deque, dict, set) and name in _TAKES and node is not self.discarded:
             self.always_stop(leaves=False)  # it gives something else each time
-        return MISSING
+        return accelerate.call(self, node.site, owner, name)
 
     def subscript_of_users(self, node: Any, owner: Any, index: Any) -> Any:
         method = getattr(type(owner), "__getitem__", None)

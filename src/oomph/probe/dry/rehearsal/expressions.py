@@ -9,6 +9,7 @@ from typing import Any, Callable, Dict, List
 from ...core import sites
 from ..batches import length_of
 from ..syntax import COMPREHENSIONS, NO_CONSTANT, constant_of, index_of
+from . import accelerate
 from .draft import Draft
 from .values import (
     HARMLESS,
@@ -218,8 +219,10 @@ class Expressions(Draft):
         try:
             found = inspect.getattr_static(owner, name, MISSING)
             if isinstance(found, property) and not isinstance(owner, type):
-                is_users = self.loops.branches.sources.function(getattr(found.fget, "__code__", _NO_CODE))
-                return self.call(node, found.fget, [owner], {}) if is_users else UNKNOWN
+                if self.loops.branches.sources.function(getattr(found.fget, "__code__", _NO_CODE)):
+                    return self.call(node, found.fget, [owner], {})
+                known = accelerate.attribute(self, owner, name)
+                return UNKNOWN if known is MISSING else known
             is_bound = callable(found) or isinstance(found, (classmethod, staticmethod, MemberDescriptorType))
             if found is MISSING and isinstance(owner, ModuleType):
                 return UNKNOWN  # it may be imported on first use
