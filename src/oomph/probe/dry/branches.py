@@ -1,6 +1,6 @@
 """Which of the user's functions have run, and which ways each `if` has gone."""
 
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Dict, List, Optional, Set, Tuple
 
 from .ledger import Place
 from .syntax import Sources
@@ -34,17 +34,18 @@ class Branches:
         self.all: Dict[str, Branch] = {}
         self.tests: Dict[str, Test] = {}
         self.tests_of: Dict[str, List[str]] = {}  # in which each value is read
-        self.scopes_run: List[str] = []  # modules and functions, in order
+        # In order: modules and functions, and the sides of tests, each with its outcome.
+        self.scopes_run: List[Tuple[str, Optional[bool]]] = []
 
     def add_module(self, path: str, source: Any, site: str) -> None:
         self.sources.add(path, source)
-        self.scopes_run.append(site)
+        self.scopes_run.append((site, None))
 
     def reach(self, site: str) -> None:
         branch = self.all.get(site)
         if branch is not None and not branch.is_reached:
             branch.is_reached = True
-            self.scopes_run.append(site)
+            self.scopes_run.append((site, None))
 
     def reach_line(self, place: Place) -> None:
         """For code that a framework has compiled afresh from its source, without the hooks."""
@@ -58,6 +59,7 @@ class Branches:
             test.last_outcome = outcome
             if outcome not in test.outcomes:
                 test.outcomes.add(outcome)
+                self.scopes_run.append((site, outcome))
                 if outcome in test.sides:
                     test.sides[outcome].is_reached = True
         return outcome

@@ -1,11 +1,13 @@
 """Where values go in the user's code, by the names of variables, attributes, parameters and functions.
 
-It ignores the order of lines and which object an attribute belongs to, so it errs towards seeing a flow.
+It ignores the order of lines and which object an attribute belongs to, so it errs towards seeing a flow. A side of an
+`if` counts only once it has run, or once its test is in doubt.
 """
 
 import ast
+import functools
 from collections import defaultdict
-from typing import Any, Dict, Hashable, Iterable, Iterator, List, Optional, Set
+from typing import Any, Callable, Dict, Hashable, Iterable, Iterator, List, Optional, Set, Tuple
 
 from .syntax import (
     FUNCTIONS,
@@ -51,6 +53,7 @@ class Flows:
         self.unforeseen.add([LEARNING_RATE])
         self.assigned: Dict[str, Set[Symbol]] = defaultdict(set)  # by the site of an `if`, in either side
         self.compounded: Dict[str, Set[Symbol]] = defaultdict(set)  # the same, from their own earlier values
+        self._unread: Dict[Tuple[str, bool], Callable[[bool], None]] = {}  # the sides that do not count yet
 
     def connect(self, sources: Set[Symbol], targets: Iterable[Symbol], graph: Any = None) -> None:
         graph, targets = self._data if graph is None else graph, list(targets)
@@ -61,7 +64,16 @@ class Flows:
                 reach.add(targets)
 
     def add_scope(self, scope: Any) -> None:
-        _Reader(self, scope).block(scope.body, [])
+        _Reader(self, scope).block(scope.body, [], is_whole=False)
+
+    def add_side(self, site: str, outcome: bool, is_whole: bool = False) -> None:
+        """`is_whole` takes in the sides of the tests inside it too."""
+        read = self._unread.pop((site, outcome), None)
+        if read is not None:
+            read(is_whole)
+
+    def put_off(self, site: str, outcome: bool, read: Callable[[bool], None]) -> None:
+        self._unread[site, outcome] = read
 
     def lines_given(self, symbols: Iterable[Symbol]) -> Set[Any]:
         """The lines on which some call is handed one of these, or what is computed from it."""
@@ -88,7 +100,7 @@ class _Reader:
     def _variable(self, name: str) -> Symbol:
         return (self._site if name in self._own else "", name)
 
-    def block(self, statements: List[Any], tests: List[Any]) -> None:
+    def block(self, statements: List[Any], tests: List[Any], is_whole: bool) -> None:
         for node in statements:
             if isinstance(node, SCOPES):
                 continue
@@ -107,10 +119,18 @@ class _Reader:
                 reads, function = self._reads(node.value), getattr(node.value, "func", None)
                 if isinstance(function, ast.Attribute) and function.attr in _COLLECTS:
                     self._flows.connect(reads, self._writes(function.value))
-            inner = [*tests, node] if isinstance(node, ast.If) else tests
-            for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
-                for name in ("body", "orelse", "finalbody"):
-                    self.block(getattr(part, name, []), inner)
+            self._inner_blocks(node, tests, is_whole)
+
+    def _inner_blocks(self, node: Any, tests: List[Any], is_whole: bool) -> None:
+        if type(node).__name__ == "If":
+            for outcome, body in ((True, node.body), (False, node.orelse)):
+                self._flows.put_off(node.site, outcome, functools.partial(self.block, body, [*tests, node]))
+                if is_whole:
+                    self._flows.add_side(node.site, outcome, is_whole)
+            return
+        for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+            for name in ("body", "orelse", "finalbody"):
+                self.block(getattr(part, name, []), tests, is_whole)
 
     def _test(self, node: Any) -> None:
         for number, (clause, _) in enumerate(clauses_of(node.test)):

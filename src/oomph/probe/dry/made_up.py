@@ -83,10 +83,12 @@ class MadeUp:
 
     def _steered(self, site: str, number: int, value: Any, truth: bool, frame: Any) -> bool:
         while self._scopes_read < len(self._branches.scopes_run):
+            name, outcome = self._branches.scopes_run[self._scopes_read]
             self._scopes_read += 1
-            scope = self._branches.sources.statement(self._branches.scopes_run[self._scopes_read - 1])
-            if scope is not None:
-                self._flows.add_scope(scope)
+            if outcome is not None:
+                self._flows.add_side(name, outcome)
+            elif self._branches.sources.statement(name) is not None:
+                self._flows.add_scope(self._branches.sources.statement(name))
         clause = ("clause", site, number)
         is_made_up = clause in self._flows.made_up.symbols
         if not is_made_up and clause not in self._flows.unforeseen.symbols:
@@ -98,6 +100,8 @@ class MadeUp:
             return truth  # it asks whether a list has anything in it, or the like
         if is_made_up:
             self.tests.add(test)
+        for side in (True, False):
+            self._flows.add_side(site, side, is_whole=True)
         is_positive = clauses_of(node.test)[number][1]
         outcome = truth == is_positive
         wanted = self._wanted(test, node, outcome, is_made_up, frame)

@@ -30,6 +30,7 @@ class Memory:
         self.numbers: Dict[Any, int] = {}
         self.indifferent: Dict[Any, int] = {}
         self.tries: Dict[Optional[str], int] = Counter()
+        self.constants: Set[str] = set()  # the readings that were the same throughout a pass
         self.pulled: Dict[str, Pulled] = {}
         self.strides: Any = 0  # of the counters in its items
         self.has_stepped: Dict[int, Set[bool]] = {}  # whether the turns of each path took a step
@@ -56,7 +57,7 @@ class Skipper:
         self._memory = memory
         self._was_familiar = memory.is_familiar
         memory.is_familiar, self._items.strides = True, memory.strides
-        self.numbers, self.tries = memory.numbers, memory.tries
+        self.numbers, self.tries, self.constants = memory.numbers, memory.tries, memory.constants
         self._paths = Paths(loop.ledger, memory.indifferent)
         self._real_turns, self._owed = 1, 0  # the turns that have run, and those that the largest batches still need
         self._running: Tuple[Optional[int], Dict[Any, Any], bool] = (None, {}, True)  # key, values, and if none skipped
@@ -443,7 +444,8 @@ class Skipper:
             self._note_data(largest, is_complete=is_at_end and not self._is_unread)
         if turn.stop is not None:
             self.tries[turn.stop.site] += 1
-            self._paths.distrust()
+            if turn.stop.is_news:
+                self._paths.distrust()
         self._running = (turn.key, turn.values, not skipped.turns)
 
     def _note_data(self, largest: Largest, is_complete: bool) -> None:

@@ -97,13 +97,17 @@ class Draft:
         for position, part in enumerate(moving_in(*values)):
             self.program.add("effect", f"watch({self.number_of((site, position))}, {part.code})")
 
-    def stop(self, site: str, leaves: bool = False) -> bool:
+    def stop(self, site: str, leaves: bool = False, is_news: bool = True) -> bool:
         """Has the turn really run if it gets here. False once that has been tried, and did not get here."""
         if self.loop is None or self.loop.tries[site] >= _MOST_TRIES:
             return False
         self.stops.add(site)
-        self.program.add("effect", f"raise Stop({self.program.code_of(site)}, {leaves})")
+        self.program.add("effect", f"raise Stop({self.program.code_of(site)}, {leaves}, {is_news})")
         return True
+
+    def sample(self, site: str) -> bool:
+        """Has a turn really run for one more reading of a number."""
+        return self.stop(site, is_news=False)
 
     def always_stop(self, leaves: bool) -> None:
         if not self.variables.is_unsure:
@@ -148,14 +152,16 @@ class Draft:
         if not samples:
             return value
         if reading.changes == samples[0].changes:
-            if len(samples) == 1 and value is UNKNOWN and is_whole(reading.value):
-                self.stop(node.site)
+            if len(samples) > 1:
+                self.loop.constants.add(node.site)
+            elif value is UNKNOWN and is_whole(reading.value) and node.site not in self.loop.constants:
+                self.sample(node.site)
             return reading.value if value is UNKNOWN and type(reading.value) is not float else value
         rate = rate_of(samples)
         if len(samples) < 3 and is_whole(reading.value) and (rate != 0 or len(samples) == 1):
-            self.stop(node.site)
+            self.sample(node.site)
         is_tested = node.site in self.loops.branches.tests_of and not is_whole(reading.value)
-        if len(samples) < 3 and is_tested and samples[0].value < reading.value and self.stop(node.site):
+        if len(samples) < 3 and is_tested and samples[0].value < reading.value and self.sample(node.site):
             return UNKNOWN  # it may be a fraction that counts
         inner = [(turn, self._inner_rate(name, node.site)) for name, turn in self.inner_loops]
         if rate is None and value is not UNKNOWN and isinstance(node, ast.Subscript) and is_whole(value):

@@ -239,7 +239,7 @@ def _note_unfollowed(draft: Statements) -> None:
             continue
         tests = [test for test in branches.tests_of[site] if len(branches.tests[test].outcomes) == 1]
         if tests and len(samples) < _SAMPLES_OF_A_COUNTER:
-            draft.stop(site)
+            draft.sample(site)
         for test in tests if len(samples) >= _SAMPLES_OF_A_COUNTER else ():
             draft.loops.unforeseen(branches.sources.statement(test).test)
 

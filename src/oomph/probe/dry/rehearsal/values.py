@@ -80,8 +80,11 @@ def is_same(one: Any, other: Any) -> bool:
 class Stop(Exception):
     """The turn has to really run. `leaves` says that it may be the loop's last."""
 
-    def __init__(self, site: Optional[str], leaves: bool) -> None:
+    def __init__(self, site: Optional[str], leaves: bool, is_news: bool = True) -> None:
         self.site, self.leaves = site, leaves
+        self.is_news = (
+            is_news  # otherwise the turn is like the others, and is wanted only for the numbers that it reads
+        )
 
 
 class Unsupported(Exception):
