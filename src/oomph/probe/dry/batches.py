@@ -15,6 +15,7 @@ from ..core.sites import attributes_of
 
 Extent = Tuple[int, int]  # elements in all, and the longest side after the first
 END = object()
+_SHORT_SLEEP = 0.001
 _DEEPEST, _MOST_PARTS = 4, 4096
 # A unit is about a tenth of a millisecond's reading.
 _MOST_IF_ALIKE, _MOST_IF_VARIED, _ELEMENTS_IN_A_UNIT = 30_000, 300_000, 2048
@@ -94,9 +95,9 @@ class Reading:
 
 @contextmanager
 def without_waiting() -> Iterator[None]:
-    """A reader that paces itself has no need to while it is read ahead."""
+    """A reader that paces itself has no need to while it is read ahead. It may be on another thread."""
     sleep, thread = time.sleep, threading.get_ident()
-    time.sleep = lambda seconds: None if threading.get_ident() == thread else sleep(seconds)
+    time.sleep = lambda seconds: None if threading.get_ident() == thread else sleep(min(seconds, _SHORT_SLEEP))
     try:
         yield
     finally:

@@ -8,7 +8,7 @@ import ast
 import queue
 from typing import Any, Callable, List, Optional, Set
 
-from ..batches import Extent, Reading, extent_of, has_arrays
+from ..batches import Extent, Reading, extent_of, has_arrays, without_waiting
 from ..syntax import may_take
 from .expressions import Expressions, is_live
 from .values import BLANK, UNKNOWN, Moving, Unknown
@@ -35,7 +35,8 @@ class Pulled:
         if self.is_exhausted:
             return BLANK
         try:
-            item = function(*arguments) if function is next else function(timeout=_WAIT_SECONDS)
+            with without_waiting():
+                item = function(*arguments) if function is next else function(timeout=_WAIT_SECONDS)
         except queue.Empty:
             self.is_exhausted = True
             return BLANK
