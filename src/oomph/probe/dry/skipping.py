@@ -31,6 +31,7 @@ class Memory:
         self.indifferent: Dict[Any, int] = {}
         self.tries: Dict[Optional[str], int] = Counter()
         self.constants: Set[str] = set()  # the readings that were the same throughout a pass
+        self.followed: Set[str] = set()  # the sites of the expressions that any rehearsal has followed
         self.pulled: Dict[str, Pulled] = {}
         self.strides: Any = 0  # of the counters in its items
         self.has_stepped: Dict[int, Set[bool]] = {}  # whether the turns of each path took a step
@@ -58,6 +59,7 @@ class Skipper:
         self._was_familiar = memory.is_familiar
         memory.is_familiar, self._items.strides = True, memory.strides
         self.numbers, self.tries, self.constants = memory.numbers, memory.tries, memory.constants
+        self.followed = memory.followed
         self._paths = Paths(loop.ledger, memory.indifferent)
         self._real_turns, self._owed = 1, 0  # the turns that have run, and those that the largest batches still need
         self._running: Tuple[Optional[int], Dict[Any, Any], bool] = (None, {}, True)  # key, values, and if none skipped

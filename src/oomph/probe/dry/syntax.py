@@ -81,8 +81,10 @@ def within(scope: ast.AST) -> Iterator[Any]:
             waiting += ast.iter_child_nodes(node)
 
 
-def yields(node: ast.AST) -> bool:
-    return any(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in within(node))
+def yields(node: Any) -> bool:
+    if not hasattr(node, "yields"):
+        node.yields = any(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in within(node))
+    return bool(node.yields)
 
 
 def clauses_of(test: Any, is_positive: bool = True) -> List[Tuple[Any, bool]]:

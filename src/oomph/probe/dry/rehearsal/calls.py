@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections import deque
 from types import FunctionType, MethodType
-from typing import Any, Callable, Dict, Hashable, List, Optional, Tuple
+from typing import Any, Callable, Dict, Hashable, List, Optional, Set, Tuple
 
 from ...core import sites
 from ..syntax import may_take, parameters_of, yields
@@ -170,6 +170,12 @@ class Calls(Pulls):
 
     def run_callbacks(self, caller: Hashable) -> None:
         """What of the user's a library called from here in real turns: a forward pass, a hook or a callback."""
+        # A line in a model's block has called the parts of all its like, and each of those is followed only once.
+        outer = self._callers_followed
+        if outer is not None and caller in outer:
+            return
+        if outer is not None:
+            outer.add(caller)
         for key, callback in list(self.loops.callbacks.get(caller, {}).items()):
             if len(self.scope.trail) >= _DEEPEST or any(step[0] is callback.code for step in self.scope.trail):
                 continue
@@ -183,8 +189,11 @@ class Calls(Pulls):
                 owner = callback.owner() if callback.owner else None
                 values = {} if owner is None else {parameters_of(definition)[0]: owner}
                 scope = Scope((*self.scope.trail, (callback.code, caller, key)), callback.code, callback.module)
+                self._callers_followed = set() if outer is None else outer
                 self.run_function(scope, definition, values)
+                self._callers_followed = outer
 
+    _callers_followed: Optional[Set[Hashable]] = None  # within the outermost callback
     callbacks_run: Any
     library_loop: Callable[[Hashable], None]
     set_attribute: Callable[[str, Any, str, Any], None]

@@ -74,7 +74,7 @@ class Draft:
         self.has_unknown_exit = self.stores_in_a_library = False
         self.stops: Set[str] = set()
         self.counters: Dict[str, Counter] = {}
-        self.followed: Set[str] = set()  # the sites of the expressions
+        self.followed: Set[str] = loop.followed if loop else set()
         self.unindexed: Dict[int, Any] = {}  # the lists from which entries are taken, and nothing says which
         self.lists: Dict[int, Any] = {}  # those that the turn adds to
 
