@@ -98,7 +98,7 @@ FIT = {
         def rate(number):
             if number < 2000:
                 return 0.1 * number / 2000
-            return 0.05 * (1 + math.cos(math.pi * number / 600_000))
+            return 0.05 * (1 + math.cos(math.pi * number / 60_000))
         number, best, start = 0, 1e9, time.time()
         while True:
             for group in optimizer.param_groups:
@@ -110,9 +110,9 @@ FIT = {
             if number % 10 == 0:
                 print(f"{number}: {loss.item():.3f} in {time.time() - start:.1f}s")
             number += 1
-            if number > 600_000:
+            if number > 60_000:
                 break
-        assert number == 600_001
+        assert number == 60_001
         """,
     "a scheduler that counts its steps": """
         scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=50_000)
@@ -197,7 +197,7 @@ FIT = {
         """,
     "long examples that the job truncates": """
         class Truncated(Dataset):
-            examples = [[1] * (16_000 if number == 77_777 else 10 + number % 200) for number in range(100_000)]
+            examples = [[1] * (16_000 if number == 7777 else 10 + number % 200) for number in range(10_000)]
             def __len__(self):
                 return len(self.examples)
             def __getitem__(self, index):
@@ -230,7 +230,7 @@ FIT = {
         class Stream(IterableDataset):
             def __iter__(self):
                 while True:
-                    yield torch.ones(16)
+                    yield torch.ones(16, 1 << 16)
         for number, batch in enumerate(DataLoader(Stream(), batch_size=4)):
             attend(batch)
             if number == 100_000:
@@ -325,10 +325,10 @@ FIT = {
         step()
         outputs, labels = [], []
         with torch.no_grad():
-            for inputs, label in DataLoader(TensorDataset(torch.zeros(10_002, 4), torch.zeros(10_002)), batch_size=4):
+            for inputs, label in DataLoader(TensorDataset(torch.zeros(2002, 4), torch.zeros(2002)), batch_size=4):
                 outputs.append(model(torch.ones(len(inputs), 1024, device="cuda")).argmax(1))
                 labels.append(label)
-        assert len(torch.cat(outputs)) == len(torch.cat(labels)) == 10_002
+        assert len(torch.cat(outputs)) == len(torch.cat(labels)) == 2002
         """,
     "a prefetcher": """
         class Prefetcher:
@@ -387,7 +387,7 @@ FIT = {
         """,
     "a log through a library that is not known": """
         import statistics
-        for number in range(200_000):
+        for number in range(20_000):
             loss = step()
             statistics.fmean([number, loss.item(), number * 1e-4])
         """,
@@ -397,5 +397,112 @@ FIT = {
             for _ in range(100):
                 step()
             tarfile.TarInfo("checkpoint-" + str(epoch))
+        """,
+    "a range that is the length of a loader": """
+        loader = DataLoader(TensorDataset(torch.zeros(4000, 16)), batch_size=4)
+        for epoch in range(100):
+            batches = iter(loader)
+            for number in range(len(loader)):
+                (batch,) = next(batches)
+                attend(batch)
+        """,
+    "an islice of a loader": """
+        loader = DataLoader(TensorDataset(torch.zeros(40_000, 16)), batch_size=4)
+        for epoch in range(100):
+            for number, (batch,) in enumerate(itertools.islice(loader, 700)):
+                attend(batch)
+            assert number == 699, number
+        """,
+    "a loop that breaks and goes on with the same iterator": """
+        batches = iter(DataLoader(TensorDataset(torch.zeros(40_000, 16)), batch_size=4))
+        for epoch in range(10):
+            for number, (batch,) in enumerate(batches):
+                attend(batch)
+                if number == 899:
+                    break
+            assert number == 899, (epoch, number)
+        """,
+    "a hidden state that is carried": """
+        hidden = torch.zeros(8, 1024, device="cuda")
+        data = torch.zeros(100_003, 8)
+        for epoch in range(40):
+            for start in range(0, len(data) - 1, 35):
+                length = min(35, len(data) - 1 - start)
+                window = data[start : start + length].cuda()
+                hidden = model(hidden.detach())
+                hidden.mean().backward()
+                optimizer.step()
+        """,
+    "meters with classes and formats": """
+        class Meter:
+            def __init__(self):
+                self.reset()
+            def reset(self):
+                self.sum = self.count = self.avg = 0
+            def update(self, value, count=1):
+                self.sum += value * count
+                self.count += count
+                self.avg = self.sum / self.count
+            def __str__(self):
+                return "{avg:.3f}".format(**self.__dict__)
+        loader = DataLoader(TensorDataset(torch.zeros(4000, 16)), batch_size=4)
+        for epoch in range(90):
+            losses, times, end = Meter(), Meter(), time.time()
+            for number, (batch,) in enumerate(loader):
+                losses.update(attend(batch).item(), batch.size(0))
+                times.update(time.time() - end)
+                if number % 10 == 0:
+                    print("\t".join(str(meter) for meter in (losses, times)))
+            assert losses.count == 4000, losses.count
+        """,
+    "history in NumPy": """
+        history = np.array([])
+        for epoch in range(200):
+            for _ in range(100):
+                loss = step()
+            history = np.append(history, loss.item())
+        print(history.mean())
+        """,
+    "an average of the weights": """
+        average = torch.optim.swa_utils.AveragedModel(model)
+        for epoch in range(100):
+            for _ in range(500):
+                step()
+                if epoch > 75:
+                    average.update_parameters(model)
+        """,
+    "a scaler and a clipped norm": """
+        scaler = torch.amp.GradScaler()
+        for number in range(50_000):
+            with torch.autocast("cuda"):
+                loss = model(torch.ones(8, 1024, device="cuda")).mean()
+            scaler.scale(loss).backward()
+            scaler.unscale_(optimizer)
+            norm = nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            before = scaler.get_scale()
+            scaler.step(optimizer)
+            scaler.update()
+            if scaler.get_scale() < before or norm > 1000:
+                print("skipped")
+                continue
+            optimizer.zero_grad()
+        """,
+    "Accelerate's accumulation": """
+        from accelerate import Accelerator
+        accelerator = Accelerator(gradient_accumulation_steps=4)
+        loader = DataLoader(TensorDataset(torch.zeros(8002, 1024)), batch_size=4, shuffle=True)
+        model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+        done = 0
+        for epoch in range(20):
+            for number, (batch,) in enumerate(loader):
+                with accelerator.accumulate(model):
+                    accelerator.backward(model(batch).mean())
+                    optimizer.step()
+                    optimizer.zero_grad()
+                if accelerator.sync_gradients:
+                    done += 1
+                if done % 1000 == 0:
+                    print(done)
+        assert done == 10_020, done
         """,
 }

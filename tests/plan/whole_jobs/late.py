@@ -287,13 +287,13 @@ DO_NOT_FIT = {
                 oversize()
         """,
     "one long example in a list": """
-        examples = [[1] * (16_000 if number == 77_777 else 10 + number % 7) for number in range(100_000)]
+        examples = [[1] * (16_000 if number == 7777 else 10 + number % 7) for number in range(10_000)]
         for batch in DataLoader(examples, batch_size=4, shuffle=True, collate_fn=padded):
             attend(batch)
         """,
     "one long example among those of one length": """
         class Texts(Dataset):
-            texts = ["a " * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+            texts = ["a " * (16_000 if number == 7777 else 10) for number in range(10_000)]
             def __len__(self):
                 return len(self.texts)
             def __getitem__(self, index):
@@ -302,7 +302,7 @@ DO_NOT_FIT = {
             attend(batch)
         """,
     "one long example, batched by hand": """
-        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        examples = [[1] * (16_000 if number == 7777 else 10) for number in range(10_000)]
         for start in range(0, len(examples), 4):
             attend(padded(examples[start : start + 4]))
         """,
@@ -312,19 +312,19 @@ DO_NOT_FIT = {
             attend(padded(random.sample(examples, 4)))
         """,
     "one long example, through shuffled indices": """
-        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        examples = [[1] * (16_000 if number == 7777 else 10) for number in range(10_000)]
         for epoch in range(3):
             order = np.random.permutation(len(examples))
             for start in range(0, len(examples), 4):
                 attend(padded([examples[index] for index in order[start : start + 4]]))
         """,
     "one long text, in a loop over texts": """
-        texts = ["a " * (32_000 if number == 77_777 else 10) for number in range(100_000)]
+        texts = ["a " * (32_000 if number == 7777 else 10) for number in range(10_000)]
         for text in texts:
             attend(torch.ones(1, len(text.split())))
         """,
     "one long text, which the loop itself encodes": """
-        texts = ["a " * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        texts = ["a " * (16_000 if number == 7777 else 10) for number in range(10_000)]
         for batch in DataLoader(texts, batch_size=4):
             attend(padded([[1] * len(text.split()) for text in batch]))
         """,
@@ -343,7 +343,7 @@ DO_NOT_FIT = {
             attend(batches.get())
         """,
     "one long example, behind an endless generator": """
-        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        examples = [[1] * (16_000 if number == 7777 else 10) for number in range(10_000)]
         def forever(loader):
             while True:
                 yield from loader
@@ -577,7 +577,7 @@ DO_NOT_FIT = {
             attend(batch)
         """,
     "one long example, behind a prefetcher": """
-        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        examples = [[1] * (16_000 if number == 7777 else 10) for number in range(10_000)]
         class Prefetcher:
             def __init__(self, loader):
                 self.batches = iter(loader)
@@ -604,6 +604,117 @@ DO_NOT_FIT = {
             for phase in ("a", "b"):
                 for batch in loaders[phase]:
                     attend(batch)
+        """,
+    "a count of the steps that Accelerate takes": """
+        from accelerate import Accelerator
+        accelerator = Accelerator(gradient_accumulation_steps=16)
+        loader = DataLoader(TensorDataset(torch.zeros(8002, 1024)), batch_size=4, shuffle=True)
+        model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+        done = 0
+        for epoch in range(20):
+            for (batch,) in loader:
+                with accelerator.accumulate(model):
+                    accelerator.backward(model(batch).mean())
+                    optimizer.step()
+                    optimizer.zero_grad()
+                if accelerator.sync_gradients:
+                    done += 1
+                    if done == 1107:
+                        torch.ones(HUGE, 1024, device="cuda")
+        """,
+    "twenty names of experiments": """
+        sizes = {f"model {number}": HUGE if number == 17 else 8 for number in range(20)}
+        for name in list(sizes):
+            for _ in range(5000):
+                step(int(np.array([sizes[name]]).item()))
+        """,
+    "a size that a library reads from a name": """
+        import json
+        for text in [json.dumps(HUGE if number == 77 else 8 + number) for number in range(100)]:
+            step(json.loads(text))
+        """,
+    "a stage after a loop that found nothing": """
+        for number in range(50_000):
+            for end in (10_000, 31_007):
+                if number < end:
+                    break
+            else:
+                if number < 31_100:
+                    oversize()
+            step()
+        """,
+    "steps in a recursion": """
+        def run(stage):
+            for number in range(10_000):
+                step(HUGE if (stage, number) == (3, 3107) else 8)
+            if stage < 5:
+                run(stage + 1)
+        run(0)
+        """,
+    "a size from a count that is not tested": """
+        def sizes():
+            for number in range(50_000):
+                yield {"rows": 8 + max(0, 1000 - abs(number - 31_007)) * (HUGE // 1000)}
+        for settings in sizes():
+            step(settings["rows"])
+        """,
+    "a counter that an object is made with": """
+        class Stage:
+            def __init__(self, epoch):
+                self.rows = HUGE if epoch == 37 else 8
+        for epoch in range(100):
+            stage = Stage(epoch)
+            for _ in range(500):
+                step(stage.rows)
+        """,
+    "a counter that a data set is made with": """
+        class Crops(Dataset):
+            def __init__(self, side):
+                self.side = side
+            def __len__(self):
+                return 2000
+            def __getitem__(self, index):
+                return torch.zeros(self.side)
+        for epoch in range(100):
+            for batch in DataLoader(Crops([16, 16_000, 16, 16][epoch // 25]), batch_size=4):
+                attend(batch)
+        """,
+    "a function made in the loop": """
+        for number in range(50_000):
+            def closure():
+                return step(HUGE if number == 31_007 else 8)
+            closure()
+        """,
+    "a size and a depth that only together are too much": """
+        for number in range(50_000):
+            rows = HUGE // 8 if number % 1000 == 7 else 8
+            depth = 8 if number % 31 == 7 else 1
+            step(rows * depth)
+        """,
+    "a long example and a late depth that only together are too much": """
+        examples = [[1] * (4000 if number == 777 else 10) for number in range(2000)]
+        depth = 1
+        for epoch in range(100):
+            depth = 16 if epoch == 37 else 1
+            for batch in DataLoader(examples, batch_size=4, shuffle=True, collate_fn=padded):
+                attend(batch.repeat(depth, 1))
+        """,
+    "an evaluation and a leak that only together are too much": """
+        kept = []
+        for number in range(10_000):
+            step()
+            kept.append(torch.ones(256, 1024, device="cuda"))
+            if number % 3000 == 0:
+                step(HUGE // 4)
+        """,
+    "a while with a count in the model": """
+        model.calls = 0
+        def train():
+            model.calls += 1
+            step(HUGE if model.calls % 31_007 == 0 else 8)
+            return model.calls < 50_000
+        while train():
+            pass
         """,
 }
 
@@ -690,7 +801,7 @@ MAY_NOT_FIT = {
                 oversize()
         """,
     "one long example, through a permutation of PyTorch's": """
-        examples = [[1] * (16_000 if number == 77_777 else 10) for number in range(100_000)]
+        examples = [[1] * (16_000 if number == 7777 else 10) for number in range(10_000)]
         for indices in torch.randperm(len(examples)).split(4):
             attend(padded([examples[index] for index in indices]))
         """,
@@ -707,6 +818,16 @@ MAY_NOT_FIT = {
         for _ in range(50_000):
             recent.append(step().item())
             if np.mean(recent) > 100:
+                oversize()
+        """,
+    "an assignment under a made-up test that always held": """
+        best = 1e9
+        for epoch in range(100):
+            for _ in range(100):
+                loss = step().item()
+            if loss < best:
+                best = loss
+            else:
                 oversize()
         """,
 }
