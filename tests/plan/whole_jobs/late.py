@@ -643,6 +643,15 @@ DO_NOT_FIT = {
                     oversize()
             step()
         """,
+    "the first stage that has not ended": """
+        stages = [types.SimpleNamespace(until=until, rows=rows) for until, rows in ((9000, 8), (9100, HUGE), (1e9, 8))]
+        for number in range(50_000):
+            for stage in stages:
+                if number < stage.until:
+                    rows = stage.rows
+                    break
+            step(rows)
+        """,
     "steps in a recursion": """
         def run(stage):
             for number in range(10_000):

@@ -66,8 +66,8 @@ def length_of(iterable: Any) -> Optional[int]:
             inner: Any = [part for part in iterable.__reduce__()[1] if not isinstance(part, int)]
             return min(length for length in map(length_of, inner) if length is not None)
         if isinstance(iterable, itertools.islice):
-            inner, *bounds = iterable.__reduce__()[1]
-            return len(range(length_of(inner) or sys.maxsize)[slice(*bounds)]) if bounds[1] is not None else None
+            parts: Any = iterable.__reduce__()[1]
+            return None if parts[2] is None else len(range(length_of(parts[0]) or sys.maxsize)[slice(*parts[1:])])
         if isinstance(iterable, GeneratorType):
             frame = iterable.gi_frame
             return length_of(frame.f_locals["self"]) if frame and frame.f_code.co_name == "__iter__" else None
@@ -97,7 +97,7 @@ class Reading:
 def without_waiting() -> Iterator[None]:
     """A reader that paces itself has no need to while it is read ahead. It may be on another thread."""
     sleep, thread = time.sleep, threading.get_ident()
-    time.sleep = lambda seconds: None if threading.get_ident() == thread else sleep(min(seconds, _SHORT_SLEEP))
+    time.sleep = lambda seconds: None if threading.get_ident() == thread else sleep(min(float(seconds), _SHORT_SLEEP))
     try:
         yield
     finally:

@@ -87,7 +87,7 @@ class Program:
         uses = Counter(name for line in kept for name in (*line.reads, line.target) if name)
         for loop in kept:
             if loop.kind == "loop" and _is_always_the_same(loop, uses, lasting):
-                loop.body = []
+                loop.body, loop.orelse = [], []
         self._keep(set(wanted))
         return {line.target for line in _walk(self.lines) if line.is_kept}
 
@@ -159,6 +159,7 @@ def _text_of(lines: List[Line], indent: str) -> List[str]:
             text += [f"{indent}else:", *_text_of(line.orelse, indent + " ")]
         elif line.kind == "loop":
             text += [f"{indent}for {line.target} in {line.code}:", *_text_of(line.body, indent + " ")]
+            text += [f"{indent}else:", *_text_of(line.orelse, indent + " ")]
         else:
             text.append(indent + line.code)
     return text or [f"{indent}pass"]

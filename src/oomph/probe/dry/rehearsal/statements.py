@@ -239,11 +239,7 @@ class Statements(Calls):
         items, count, item_at = self._items(node.iter)
         earlier = self.loops.passes.get(node.site)
         if type(items) in (Made, list, tuple) and len(items) <= MOST_UNROLLED and not is_plain(items):
-            outer = self.unrolled
-            for number, item in enumerate(list(items)):
-                self.unrolled = (*outer, number)
-                self._loop_body(node, self.program.add("loop", "(0,)", self.program.variable()), item_at(number, item))
-            self.unrolled = outer
+            self._write_out(node, [item_at(number, item) for number, item in enumerate(items)])
             return
         if type(count) is Moving:
             self.does_work(node.site, count)
@@ -252,13 +248,34 @@ class Statements(Calls):
         if count is None:
             with self.unsure():
                 self._loop_body(node, self.program.add("loop", "(0,)", self.program.variable()), unknown_from(items))
+                self.block(node.orelse)
         else:
             items = self.program.held(items)
             line = self.program.add("loop", f"turns({self.program.code_of(count)})", self.program.variable())
             is_indexed = is_plain(items) and type(items) in (Moving, Made, list, tuple, range)
             item = Moving(f"{self.program.code_of(items)}[{line.target}]") if is_indexed else unknown_from(items)
             self._inner_loop(node, line, item_at(Moving(line.target), item))
-        self.block(node.orelse)
+            self._unless_broken(node, line)
+
+    def _write_out(self, node: Any, items: List[Any]) -> None:
+        """Each item has a loop of one turn. The next is in its `else`, if a `break` may skip it."""
+        outer, block = self.unrolled, self.program.block
+        for number, item in enumerate(items):
+            self.unrolled = (*outer, number)
+            with self.program.inside(block):
+                line = self.program.add("loop", "(0,)", self.program.variable())
+                self._loop_body(node, line, item)
+            block = line.orelse if any(_breaks(inner, line) for inner in line.body) else block
+        self.unrolled = outer
+        with self.program.inside(block):
+            self.block(node.orelse)
+
+    def _unless_broken(self, node: Any, line: Line) -> None:
+        work = self.work
+        with self.program.inside(line.orelse):
+            self.block(node.orelse)
+        if self.work > work:
+            self.mark(line.orelse, (node.site, "else"))
 
     def _inner_loop(self, node: Any, line: Line, item: Any) -> None:
         self.inner_loops.append((node.site, line.target))
