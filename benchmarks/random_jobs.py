@@ -1,7 +1,7 @@
 """Writes small PyTorch jobs whose memory changes on a random schedule.
 
 Each has a few effects (sizes, depth, freezing, copies, evaluation, leaks), set off by the epoch, the step, a counter
-kept by hand or a callback, at moments chosen from the seed.
+kept by hand or a callback, at moments chosen from the seed. Each ends by checking its own counters.
 """
 
 import random
@@ -149,4 +149,5 @@ def job(seed: int) -> str:
     loops = f"total = 0\nfor epoch in range({epochs}):\n{textwrap.indent(epoch, '    ')}\n"
     if draw.random() < 0.5:
         loops = f"def main():\n{textwrap.indent(loops, '    ')}\n\nmain()\n"
-    return f"{source}\n{loops}"
+    counts = "{state.count, len(state.losses), *(callback.calls for callback in callbacks)}"
+    return f"{source}\n{loops}\nassert {counts} == {{{epochs * steps}}}\n"

@@ -260,6 +260,18 @@ FIT = {
                 print(trainer.train_step().item())
         assert trainer.count == 50_000, trainer.count
         """,
+    "callbacks that count, of which one calls a library": """
+        class Counting:
+            calls = 0
+            def __call__(self):
+                self.calls += 1
+        callbacks = [lambda: model.eval(), Counting()]
+        for _ in range(50_000):
+            step()
+            for callback in callbacks:
+                callback()
+        assert callbacks[1].calls == 50_000, callbacks[1].calls
+        """,
     "gradients that accumulate": """
         loader, updates = DataLoader(TensorDataset(torch.zeros(4100, 4), torch.zeros(4100)), batch_size=4), 0
         for epoch in range(100):

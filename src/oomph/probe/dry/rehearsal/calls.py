@@ -8,7 +8,7 @@ from types import FunctionType, MethodType
 from typing import Any, Callable, Dict, Hashable, List, Optional, Set, Tuple
 
 from ...core import sites
-from ..syntax import may_take, parameters_of, yields
+from ..syntax import last_line_of, may_take, parameters_of, yields
 from . import accelerate, callees
 from .draft import Scope
 from .expressions import is_live
@@ -150,7 +150,8 @@ class Calls(Pulls):
             self.does_work(node.site, *rest)
         scope = Scope((*self.scope.trail, (code, node.site, self.unrolled)), code, function.__globals__)
         scope.share_cells(function, self.outermost)
-        self.callbacks_run.add(code)  # a real turn has recorded this call too
+        if hasattr(node, "lineno"):  # a real turn has recorded this call too, and it must not count twice
+            self.kinds.calls.update(((node.path, line), code) for line in range(node.lineno, last_line_of(node) + 1))
         return self.run_function(scope, definition, values)
 
     unrolled: Tuple[int, ...] = ()  # which items of the loops that are being written out
@@ -183,7 +184,7 @@ class Calls(Pulls):
                 self.library_loop(callback.loop)
                 continue
             definition = self.loops.branches.sources.function(callback.code)
-            is_new = self.callbacks_run.isdisjoint((key, callback.code))
+            is_new = key not in self.callbacks_run and (caller, callback.code) not in self.kinds.calls
             if definition is not None and is_new and not yields(definition):
                 self.callbacks_run.add(key)
                 owner = callback.owner() if callback.owner else None

@@ -61,7 +61,7 @@ class Draft:
     """`loop` is None where lines are only being looked over for work, and none of them need have run."""
 
     def __init__(self, loops: Any, loop: Any, kinds: Kinds) -> None:
-        self.loops, self.loop = loops, loop
+        self.loops, self.loop, self.kinds = loops, loop, kinds
         self._numbers: Dict[Hashable, int] = loop.numbers if loop else {}
         self.program = Program()
         self.variables = Variables(self.program, kinds)

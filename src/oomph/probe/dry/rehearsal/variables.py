@@ -25,9 +25,10 @@ class Kinds:
         self.moving: Set[Hashable] = set()
         self.unknown: Set[Hashable] = set()
         self.objects: Set[Hashable] = set()  # moving ones that may hold a tensor, on which nothing may be computed
+        self.calls: Set[Hashable] = set()  # the lines, and the user's functions that they were followed into
 
     def __len__(self) -> int:
-        return len(self.moving) + len(self.unknown) + len(self.objects)
+        return len(self.moving) + len(self.unknown) + len(self.objects) + len(self.calls)
 
 
 class Variables:
