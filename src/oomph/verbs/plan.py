@@ -54,7 +54,8 @@ def run_for(
         if not options.on_cpu:
             notes.append("No card was named, so kernels were chosen as for an A100. An older card may need more.")
     run = dry_run(as_typed(command), card, options, say)
-    if wanted := sorted({operation for record in run.records for operation in record.wanted}):
+    wanted = sorted({operation for record in run.records for operation in record.wanted})
+    if wanted and not run.stopped_because:
         say("the data's values decide a size; trying again, with those computed")
         options = replace(options, computes=tuple(wanted))
         run = dry_run(run.command, card, options, say)
