@@ -5,8 +5,7 @@ compute, are asked for, and a second dry run computes them. A mask that was fill
 elements set. And what is made from a size that is only a bound is kept apart from what is certain.
 """
 
-import math
-from typing import Any, FrozenSet, List, Optional, Sequence, Set
+from typing import Any, FrozenSet, Iterable, List, Optional, Sequence, Set
 
 from ...dry.ledger import GRADIENTS, OPTIMIZER, PARAMETERS, Block
 from ...dry.session import DryRun
@@ -95,7 +94,7 @@ class Selections:
             return count
         if block is None or block.most_set is None:
             return int(mask.numel())
-        repeats = math.prod(length for length, stride in zip(mask.shape, mask.stride()) if not stride)
+        repeats = _product(length for length, stride in zip(mask.shape, mask.stride()) if not stride)
         return int(min(block.most_set * repeats, mask.numel()))
 
     def most_set_by(self, name: str, args: Any, tensors: List[Any], blocks: List[Optional[Block]]) -> Optional[int]:
@@ -125,11 +124,11 @@ class Selections:
             axes = index.dim() if is_mask(index) else 1
             if index is not None:
                 shapes.append((self.most_set(index),) if is_mask(index) else index.shape)
-                indexed *= math.prod(target.shape[axis : axis + axes])
+                indexed *= _product(target.shape[axis : axis + axes])
             axis += axes
         rank = max(map(len, shapes), default=0)
         lengths = zip(*((1,) * (rank - len(shape)) + tuple(shape) for shape in shapes))
-        return int(math.prod(map(max, lengths)) * target.numel() // max(indexed, 1))
+        return int(_product(map(max, lengths)) * target.numel() // max(indexed, 1))
 
     # What is only a bound.
 
@@ -163,6 +162,10 @@ class Selections:
 
 def is_mask(index: Any) -> bool:
     return index is not None and index.dtype in (torch.bool, torch.uint8)
+
+
+def _product(lengths: Iterable[int]) -> int:
+    return int(torch.Size(lengths).numel())
 
 
 def _label(name: str, where: Where) -> str:
