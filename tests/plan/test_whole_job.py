@@ -71,6 +71,18 @@ JOBS = {
             if step().item() < 0.001:
                 print("converged")
         """,
+    "meters": """
+        class Meter:
+            count = 0
+            def update(self, count):
+                self.count += count
+        def train():
+            meter = Meter()
+            for _ in range(100):
+                meter.update(len(step().view(1)))
+        for epoch in range(90):
+            train()
+        """,
     "resumable": """
         number, best = 0, 1e9
         if "--resume" in __import__("sys").argv:
@@ -132,6 +144,10 @@ def test_work_behind_a_made_up_value_is_a_doubt(found):
 
 def test_a_counter_is_not_made_up_for_a_line_that_never_runs(found):
     assert (found["resumable"].verdict, found["resumable"].plan.steps) == ("fits", 50_000)
+
+
+def test_epochs_are_skipped_though_each_makes_new_objects(found):
+    assert found["meters"].plan.steps == 9000 and found["meters"].plan.steps_run < 25
 
 
 def test_a_job_that_needs_what_was_skipped_is_planned_again(plan):

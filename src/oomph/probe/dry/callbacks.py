@@ -1,7 +1,7 @@
 """Which of the user's functions get called from where: a model's forward pass, a hook, a trainer's callback."""
 
 import weakref
-from typing import Any, Callable, Dict, Hashable, NamedTuple, Optional
+from typing import Any, Callable, Dict, Hashable, List, NamedTuple, Optional, Tuple
 
 _MOST_FOR_A_CALLER = 64
 
@@ -32,6 +32,16 @@ class Callbacks(Dict[Hashable, Dict[Hashable, Callback]]):
         except TypeError:
             reference = None
         known[key] = Callback(code, frame.f_globals, reference)
+
+    def of(self, caller: Hashable) -> List[Tuple[Hashable, Callback, Any]]:
+        """Each with a name that outlasts its owner, and that owner. Those whose owners are gone count as one."""
+        found: Dict[Hashable, Tuple[Hashable, Callback, Any]] = {}
+        for callback in list(self.get(caller, {}).values()):
+            owner = callback.owner() if callback.owner else None
+            alike = sum(other.code is callback.code and alive is not None for _, other, alive in found.values())
+            name = (callback.code, callback.loop, None if owner is None else alike)
+            found[name] = (name, callback, owner)
+        return list(found.values())
 
     def add_loop(self, caller: Hashable, name: Hashable) -> None:
         self.setdefault(caller, {})[name] = Callback(loop=name)

@@ -71,6 +71,7 @@ class Items:
         self.lag = 0  # turns that were skipped without taking an item
         self._outlines: List[Tuple[int, Any]] = []
         self._shapes: Any = None
+        self.sample: Any = BLANK  # an item's outline
         self.strides: Any = 0
         self._lists: List[Tuple[Tuple[int, ...], Any, Any, int]] = []  # with each list, and where the loop began in it
         with suppress(Exception):  # one that is used up has no list
@@ -95,7 +96,8 @@ class Items:
                 shapes, self.has_data = shapes_in(item), True
                 self.varies = self.varies or (self._shapes not in (None, shapes) and turn != self.length)
                 self._shapes, self.largest = shapes, tuple(map(max, self.largest, extent_of(item)))  # type: ignore[assignment]
-        self._outlines = [*self._outlines[-1:], (turn, _outline(item))]
+        self.sample = _outline(item)
+        self._outlines = [*self._outlines[-1:], (turn, self.sample)]
         if len(self._outlines) == 2 and not self.lag:
             (first, before), (last, after) = self._outlines
             self.strides = _strides(before, after, max(last - first, 1))
@@ -116,10 +118,6 @@ class Items:
             if start + turn <= len(entries):
                 item = _replaced(item, path, _outline(entries[start + turn - 1]))
         return item
-
-    @property
-    def sample(self) -> Any:
-        return self._outlines[-1][1] if self._outlines else BLANK
 
 
 class Largest:

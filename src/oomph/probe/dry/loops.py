@@ -163,6 +163,8 @@ class Loop:
         if self.skipper is None and (self.ledger.work == self._work or not self._begins_to_work()):
             self.turn += 1
             item = next(self.items.source, END)
+            if type(item) is int:
+                self.items.sample = item
         else:
             item = self.skipper.next_item(users_frame(sys._getframe(1)))  # type: ignore[union-attr]
             self._pass.turns = self.turn - (item is END)

@@ -24,12 +24,13 @@ Samples = Dict[str, List[Sample]]  # by site
 
 
 class Reading:
-    __slots__ = ("changes", "clock", "due", "lag", "raw", "value")
+    __slots__ = ("changes", "clock", "due", "is_current", "lag", "raw", "value")
 
     def __init__(self, value: Any) -> None:
         self.raw = self.value = value
         self.changes = self.lag = 0
         self.clock = -1
+        self.is_current = True  # otherwise the site has since held something that is no number
         self.due: Optional[int] = None  # what the counter would be by now, had no turn been skipped
 
 
@@ -47,8 +48,11 @@ class Readings:
         if is_number is None:
             is_number = self._is_number[type(value)] = issubclass(type(value), numbers.Real)
         if not is_number:
+            if site in self.all:
+                self.all[site].is_current = False
             return value
         reading = self.all.get(site) or self.all.setdefault(site, Reading(value))
+        reading.is_current = True
         if reading.due is not None or reading.lag:
             value = self._caught_up(reading, value)
         if value != reading.value:

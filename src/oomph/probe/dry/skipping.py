@@ -10,6 +10,7 @@ from .ledger import Block
 from .paths import Path, Paths
 from .raw_sizes import has_rare_large_entries
 from .rehearsal import Pulled, Rehearsal, Stop, rehearsal_of
+from .rehearsal.values import BLANK
 
 # In operations, of which some 10,000 take a second.
 _SHORT, _PATIENT, _LONG = 4_000, 40_000, 400_000
@@ -20,6 +21,7 @@ _HORIZON, _HORIZON_OF_A_STREAM, _INNER_HORIZON = 1_000_000, 100_000, 30_000_000
 _MOST_PADDING = 5_000_000
 _MOST_EXPERIMENTS, _MOST_FAILURES = 32, 4
 _MOST_IN_A_STEP = 4096  # turns
+_MOST_EPOCHS_IN_VAIN, _MOST_TURNS_IN_VAIN = 12, 100
 _OVERRUN = 3  # items that a wrapper may hold when its loader has none left
 
 
@@ -33,7 +35,8 @@ class Memory:
         self.constants: Set[str] = set()  # the readings that were the same throughout a pass
         self.followed: Set[str] = set()  # the sites of the expressions that any rehearsal has followed
         self.pulled: Dict[str, Pulled] = {}
-        self.strides: Any = 0  # of the counters in its items
+        self.sample: Any = BLANK  # an item's outline
+        self.strides: Any = 0  # of the counters in it
         self.has_stepped: Dict[int, Set[bool]] = {}  # whether the turns of each path took a step
         self.is_familiar = self.takes_steps = self.grows = False
         self.fixed_length: Optional[int] = None  # of a stream that was read to its end, and did not vary
@@ -57,7 +60,9 @@ class Skipper:
         memory: Memory = loop.loops.memories.setdefault(loop.name, Memory())
         self._memory = memory
         self._was_familiar = memory.is_familiar
-        memory.is_familiar, self._items.strides = True, memory.strides
+        memory.is_familiar = True
+        if self._was_familiar:
+            self._items.sample, self._items.strides = memory.sample, memory.strides
         self.numbers, self.tries, self.constants = memory.numbers, memory.tries, memory.constants
         self.followed = memory.followed
         self._paths = Paths(loop.ledger, memory.indifferent)
@@ -135,7 +140,7 @@ class Skipper:
         item = items.take()
         if item is not END:
             items.note(loop.turn, item)
-            self._memory.strides = items.strides
+            self._memory.sample, self._memory.strides = items.sample, items.strides
         cut = self._loops.cuts.get((loop.place, loop.name))
         if cut is not None:
             cut.update(turns=self._real_turns - (item is END), length=loop.turn - 1 if item is END else items.length)
@@ -258,10 +263,13 @@ class Skipper:
         restless, length = self._paths.restless, self._items.length
         if self._loops.skips == "none" or self._are_experiments or not self._is_out_of_patience:
             return False
+        if self._loops.skips == "inner" and self._loop.has_inner_steps:
+            return False
         if restless is not None and not restless.is_capped:
             self._note_cut()["is_rising" if self._paths.rises > 2 else "is_restless"] = True
             return True
-        is_stuck = self._effort > _LONG and self._real_turns > 100 and self._real_turns * 2 > self._loop.turn
+        least = _MOST_EPOCHS_IN_VAIN if self._loop.has_inner_steps else _MOST_TURNS_IN_VAIN
+        is_stuck = self._effort > _LONG and self._real_turns > least and self._real_turns * 2 > self._loop.turn
         if (
             is_stuck
             and (self._steps or self._loops.skips != "training")

@@ -177,7 +177,7 @@ class Calls(Pulls):
             return
         if outer is not None:
             outer.add(caller)
-        for key, callback in list(self.loops.callbacks.get(caller, {}).items()):
+        for key, callback, owner in self.loops.callbacks.of(caller):
             if len(self.scope.trail) >= _DEEPEST or any(step[0] is callback.code for step in self.scope.trail):
                 continue
             if callback.loop is not None:
@@ -187,7 +187,6 @@ class Calls(Pulls):
             is_new = key not in self.callbacks_run and (caller, callback.code) not in self.kinds.calls
             if definition is not None and is_new and not yields(definition):
                 self.callbacks_run.add(key)
-                owner = callback.owner() if callback.owner else None
                 values = {} if owner is None else {parameters_of(definition)[0]: owner}
                 scope = Scope((*self.scope.trail, (callback.code, caller, key)), callback.code, callback.module)
                 self._callers_followed = set() if outer is None else outer

@@ -106,8 +106,10 @@ class Draft:
         return True
 
     def sample(self, site: str) -> bool:
-        """Has a turn really run for one more reading of a number."""
-        return self.stop(site, is_news=False)
+        """Has a turn really run for one more reading of a number. False if such a turn has given none."""
+        name = f"{len(self.loop.samples[site])} readings of {site}"
+        is_likely = self.loops.readings.all[site].is_current and not self.loop.tries[name]
+        return is_likely and self.stop(name, is_news=False)
 
     def always_stop(self, leaves: bool) -> None:
         if not self.variables.is_unsure:

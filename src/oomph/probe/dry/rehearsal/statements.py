@@ -110,7 +110,8 @@ class Statements(Calls):
             return
         if is_scalar(value) and not is_plain(before):  # a counter in a tensor, perhaps
             self.loops.counted_in_place.add(node.target.site)
-        self.work += not is_plain(before) and not is_plain(value)  # it may be a tensor, which keeps its graph
+        may_keep_a_graph = type(before) is not Made and not is_plain(before) and not is_plain(value)
+        self.work += may_keep_a_graph
         self.assign(node.target, self.operate(node, node.op, before, value))
 
     def _do_Delete(self, node: Any) -> None:
