@@ -46,7 +46,7 @@ for script in sys.argv[1:]:
         os._exit(0)
     assert not os.wait()[1], script
 """
-_TOO_SMALL, _AMPLE, _AT_ONCE = 0.97, 1.25, 20
+_TOO_SMALL, _AMPLE, _AT_ONCE = 0.97, 1.25, 50
 
 
 class Result(NamedTuple):
@@ -63,7 +63,7 @@ class Result(NamedTuple):
 def dry_runs(scripts: list[str], on_cpu: bool = True, imports: str = "") -> list[DryRun]:
     card = Device("this machine", 1 << 40, (8, 0))
     command = (sys.executable, "-c", imports + _PLAN_EACH, *scripts)
-    run = dry_run(command, card, Options(on_cpu=on_cpu, timeout=3600), print)
+    run = dry_run(command, card, Options(on_cpu=on_cpu, timeout=3600), lambda news: None)
     return [
         msgspec.structs.replace(
             run, records=tuple(r for r in run.records if any(o.site and o.site.file == script for o in r.origins))
