@@ -7,6 +7,7 @@ repository; without it, the benchmarks that need them are left as they were. So 
 """
 
 import argparse
+import os
 import re
 import subprocess
 import sys
@@ -26,6 +27,9 @@ BENCHMARKS = {
     "plan-bfc": "plan_bfc.py {0}/scenarios {tf1}",
     "plan-published": "plan_published.py {0}/gpu-truth/measured.jsonl",
     "plan-peers": "plan_peers.py {0}/scenarios",
+    "plan-schedules": "plan_schedules.py --first 4000",
+    "plan-idioms": "plan_idioms.py",
+    "plan-speed": "plan_speed.py {0}/scenarios --nanogpt {0}/nanoGPT",
     "fit": "fit_scenarios.py {0}/scenarios {0}/tools {tf1}",
     "tiling": "tiling.py",
     "check-speed": "check_speed.py",
@@ -66,7 +70,8 @@ def main() -> int:
         script, *arguments = filter(None, (part.format(material, tf1=tf1) for part in BENCHMARKS[name].split()))
         print(f"{name}...", flush=True)
         command = [sys.executable, ROOT / "benchmarks" / script, *arguments]
-        done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+        variables = {**os.environ, "PYTHONPATH": str(ROOT)}
+        done = subprocess.run(command, cwd=ROOT, env=variables, stdout=subprocess.PIPE, text=True)
         if done.returncode:
             left.append(f"{name} (it failed)")
         else:

@@ -116,13 +116,11 @@ def cost(command):
 
 def main(folder):
     plan = [sys.executable, "-m", "oomph", "plan", "--format", "json"]
-    imports = "import torch; from transformers import AutoModelForCausalLM, LlamaForCausalLM"
-    print(f"Importing the libraries: {cost([sys.executable, '-c', imports])[1]:.1f} s")
     for batch in ("4", "64"):
-        _, seconds, most = cost(
+        _, _, most = cost(
             [*plan, "--gpu", "a100", "--", sys.executable, folder / "torch_llama.py", "--batch-size", batch]
         )
-        print(f"Planning 7 billion parameters at batch {batch}: {seconds:.1f} s, at most {most:.0f} MiB")
+        print(f"Planning 7 billion parameters at batch {batch} takes at most {most:.0f} MiB")
     print("\n| Script | oomph | torchinfo | Accelerate | MemTracker |\n|---|---|---|---|---|")
     for case in json.loads((folder / "torch.json").read_text()):
         if "cpu_peak_bytes" in case and "--amp" not in case["args"]:

@@ -40,8 +40,8 @@ def main() -> None:
         ("ResNet-50, with a loader", vision, [JOBS, "loader"], None),
         ("ResNet-50, under the Trainer", f"{vision}; from transformers import Trainer", [JOBS, "trainer"], None),
     ]
-    if given.nanogpt:
-        # Any optimizer imports torch._dynamo.
+    if given.nanogpt and given.nanogpt.is_dir():
+        # Any optimizer imports torch._dynamo, and the recipe logs to W&B.
         recipe = ["train.py", "config/train_gpt2.py"]
         jobs.append(("nanoGPT's GPT-2 recipe", "import numpy, torch, torch._dynamo, wandb", recipe, given.nanogpt))
     plan = [sys.executable, "-m", "oomph", "plan", "--format", "json", "--gpu", "a100-80gb", "--", given.python]

@@ -2,8 +2,8 @@
 
 import pytest
 
+from benchmarks.idioms import FIRST_LINE, reports
 from tests.plan.conftest import PRELUDE
-from tests.plan.whole_jobs import FIRST_LINE, reports
 from tests.support import GIB, MIB
 
 EVALUATE = """
