@@ -4,11 +4,12 @@ Line numbers are kept, and no file is changed.
 """
 
 import ast
+import gc
 import re
-from typing import Any, Callable, Iterator, List, Optional, Sequence, Set
+from typing import Any, Callable, List, Optional, Sequence, Set, Tuple
 
 from .branches import Branch, Branches, Test
-from .syntax import COMPREHENSIONS, clauses_of, dotted_name, last_line_of, may_take, parameters_of, parsed, yields
+from .syntax import COMPREHENSIONS, clauses_of, dotted_name, last_line_of, parameters_of, parsed, yields
 
 HOOKS = "__oomph__"
 _COMPILERS = re.compile(r"jit|vectorize|numba")  # they read a function's bytecode, and know only their own calls
@@ -16,26 +17,20 @@ _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise)
 
 
 def rewritten(source: Any, path: str, branches: Branches) -> Any:
-    tree = parsed(source, path)
-    branches.add_module(path, source, tree.site)
-    takers: Any = [node for node in _outside_compiled_functions(tree) if isinstance(node, ast.Call) and may_take(node)]
-    tree = _Statements(path, branches).visit(tree)
-    for call in takers:
-        call.func = hook("pull", call.func, call.site, call.func)
-    return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
-
-
-def _is_compiled(node: Any) -> bool:
-    return any(_COMPILERS.search(ast.dump(line)) for line in getattr(node, "decorator_list", ()))
-
-
-def _outside_compiled_functions(tree: Any) -> Iterator[Any]:
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
-        if not _is_compiled(node):
-            yield node
-            waiting += ast.iter_child_nodes(node)
+    was_collecting = gc.isenabled()
+    gc.disable()  # so many new nodes would set it off again and again
+    try:
+        tree = parsed(source, path)
+        branches.add_module(path, source, tree.site)
+        statements = _Statements(path, branches)
+        statements.visit(tree)
+        for call in tree.takers:
+            if not any(first <= call.lineno <= last for first, last in statements.left_alone):
+                call.func = hook("pull", call.func, call.site, call.func)
+        return compile(tree, path, "exec", dont_inherit=True)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def hook(name: str, like: ast.AST, *arguments: Any) -> Any:
@@ -104,6 +99,7 @@ class _Statements(ast.NodeTransformer):
         self._parent: Optional[Branch] = None
         self._loop: Optional[str] = None
         self._function = ""
+        self.left_alone: List[Tuple[int, int]] = []  # the first and last lines of such functions
 
     def _branch(self, name: str, body: Sequence[ast.stmt]) -> Branch:
         branch = self._branches.all[name] = Branch(self._path, body[0].lineno, last_line_of(body[-1]), self._parent)
@@ -134,7 +130,8 @@ class _Statements(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: Any) -> Any:
         start = int(ast.get_docstring(node) is not None)
-        if start == len(node.body) or _is_compiled(node):
+        if start == len(node.body) or any(_COMPILERS.search(ast.dump(line)) for line in node.decorator_list):
+            self.left_alone.append((node.lineno, last_line_of(node)))
             return node
         branch = self._branch(node.site, node.body[start:])
         branch.first, first, names = node.lineno, node.body[start], parameters_of(node)

@@ -28,15 +28,20 @@ class _Guards(ast.NodeTransformer):
 
 
 def parsed(source: Any, path: str) -> Any:
-    """Gives each node a `site`. A variable or a dotted name has one site throughout its function."""
+    """Gives each node a `site`. A variable or a dotted name has one site throughout its function.
+
+    The tree's `takers` are the calls for which `may_take` holds.
+    """
     tree: Any = _Guards().visit(ast.parse(source, path))
-    waiting, count = [(tree, 0)], 0
+    waiting, count, tree.takers = [(tree, 0)], 0, []
     while waiting:
         node, scope = waiting.pop()
         count += 1
         dotted = dotted_name(node)
         node.site = f"{dotted} {scope} {path}" if dotted else f"{count} {path}"
         node.path = path
+        if type(node) is ast.Call and may_take(node):
+            tree.takers.append(node)
         inner = count if isinstance(node, SCOPES) else scope
         waiting += [(child, inner) for child in ast.iter_child_nodes(node) if child._fields or child._attributes]
     return tree
