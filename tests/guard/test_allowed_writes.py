@@ -35,6 +35,31 @@ def test_an_allowed_folder_is_really_written_and_each_change_is_listed(any_job):
     assert all(f"{cache}/{name}" in removed for name in ("old", "remade/stale"))
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mv ../cache/run/best.pt .",
+        "mv ../cache ../backup; mkdir ../cache",
+        "tar cf $(mktemp) ../cache/run; rm -r ../cache/run; mkdir ../cache/run; echo > ../cache/run/log",
+        "mkdir ../cache/new; mv ../cache/run/best.pt ../cache/new; {make_up}; echo > ../cache/new/features",
+    ],
+    ids=["file", "folder", "archive", "withheld"],
+)
+def test_a_file_is_not_removed_if_its_copy_is_dropped(heard_job, script):
+    heard_job.has("../cache/run/best.pt")
+    make_up = "python -c 'from _oomph_probe.guard import made_up; made_up.begin()'"
+    heard_job.shell(script.format(make_up=make_up), allow_write=[heard_job.root / "cache"])
+    assert files_in(heard_job.root / "cache") == {"run/best.pt": b"real ../cache/run/best.pt"}
+    assert "Not kept in spite of --allow-write" in heard_job.notes[-1]
+
+
+def test_but_a_download_beside_it_is_kept(heard_job):
+    heard_job.has("../cache/a/part", "../cache/a/other", **{"../cache/b/lock": ""})
+    script = "echo > log; cd ../cache; rm a/part b/lock; echo > a/new; echo > b/new"
+    heard_job.shell(script, allow_write=[heard_job.root / "cache"])
+    assert sorted(files_in(heard_job.root / "cache")) == ["a/new", "a/other", "a/part", "b/new"]
+
+
 def test_made_up_values_stay_out_and_take_their_folder_with_them(each_boundary):
     each_boundary.has("../cache/last.pt")
     script = f"""{TORCH}{DOWNLOAD}torch.save(torch.arange(4), '../cache/tokens.pt')

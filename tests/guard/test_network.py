@@ -99,7 +99,8 @@ def test_a_refused_connection_is_not_called_the_jobs_own_error(held_job, server)
 
 
 def test_but_another_error_after_one_is(linux_job, server):
-    linux_job.has(**{"train.py": f"import socket\nsocket.socket().connect_ex({server.getsockname()})\n1 / 0"})
+    tried = f"import socket\nsocket.socket().connect_ex({server.getsockname()})\n"
+    linux_job.has(**{"train.py": tried + "def build_network(): 1 / 0\nbuild_network()"})
     report = linux_job.plan("--", "python", "train.py")
     assert not report["plan"]["is_guards_error"] and "ZeroDivisionError" in report["summary"]
 

@@ -31,6 +31,28 @@ def test_a_process_outside_the_job_is_left_alone(held_job):
         assert held_job.notes == [f"Processes outside the job that were left alone, by number: {other.pid}."]
 
 
+def test_work_in_the_background_is_waited_for_but_an_idle_server_is_not(heard_job):
+    work = "import time\nwhile time.process_time() < 0.5: pass\nprint('trained')"
+    assert heard_job.shell(f'sleep 600 & nohup python -c "{work}" &') == "trained\n"
+    assert heard_job.notes == ["Left idle in the background, and so ended with the job: sleep."]
+
+
+def test_a_child_that_ends_interrupts_no_call_on_a_file(heard_job):
+    """PyTorch's loaders handle that signal."""
+    code = """
+        import os, signal
+        heard = []
+        signal.signal(signal.SIGCHLD, lambda *_: heard.append(1))
+        for _ in range(100):
+            child = os.fork() or os._exit(0)
+            while not os.waitpid(child, os.WNOHANG)[0]:
+                os.rename("log", "log")
+        print(bool(heard))
+        """
+    heard_job.has("log")
+    assert heard_job.python(code) == "True\n"
+
+
 def test_commands_that_python_starts_see_its_files(held_job):
     held_job.has("best.pt", "log.txt", "out/a", "kept/b")
     held_job.python(
@@ -63,6 +85,12 @@ def test_what_would_act_elsewhere_is_skipped_even_with_the_network(job):
     make_up = "python -c 'from _oomph_probe.guard import made_up; made_up.begin()'"
     assert job.shell(f"PATH=$PWD/bin:$PATH; sbatch; aws; {make_up}; aws", allow_network=True) == "aws ran\n"
     assert job.notes == ["Commands that the write guard skipped: sbatch, aws."]
+
+
+def test_a_script_that_only_the_job_made_runnable_is_not_called_its_own_error(heard_job):
+    heard_job.has(**{"go.sh": "#!/bin/sh\ntrue"})
+    plan = heard_job.plan("--", "sh", "-c", "chmod +x go.sh; ./go.sh")["plan"]
+    assert plan["is_guards_error"] == (heard_job.machine == "container")
 
 
 def test_a_missing_program_is_still_missing(any_job):

@@ -35,6 +35,8 @@ COMMIT = "693a6ee4b1c0d9f2a7e35c8b6d4f1a2e9c7b5d30"
         """python t.py --config '{"api_key": "S3CRET", "lr": 1}'""",
         "curl -H 'Authorization: Bearer S3CRET' https://a.invalid",
         "curl -u me:S3CRET https://a.invalid",
+        "bash -c 'mysql -u me -pS3CRET runs'",
+        "python t.py --db 'Server=a;Uid=me;Pwd=S3CRET'",
     ],
 )
 def test_a_command_loses_its_secret_and_nothing_else(command, secret):
@@ -42,6 +44,11 @@ def test_a_command_loses_its_secret_and_nothing_else(command, secret):
     expected = shlex.split(command.replace("S3CRET", "***"))
     assert mask({"command": words})["command"] == expected
     assert shlex.split(mask({"command": shlex.join(words)})["command"]) == expected
+
+
+@pytest.mark.parametrize("text", ["wandb login --relogin S3CRET", 'key = settings.get("api_key", "S3CRET")'])
+def test_a_random_key_some_way_from_its_name_is_masked(text):
+    assert mask_text(text.replace("S3CRET", COMMIT)) == text.replace("S3CRET", "***")
 
 
 def test_a_value_with_spaces_is_masked_whole():
@@ -54,6 +61,8 @@ def test_a_value_with_spaces_is_masked_whole():
     "text",
     [
         'WANDB_KEY = "S3CRET"',
+        'token = os.getenv("HF_TOKEN") or "S3CRET"',
+        'mail.login(sender, "S3CRET")',
         "model = load(name, token='S3CRET', revision=rev)",
         'model = load(name, use_auth_token="S3CRET")',
         'api_key: str = "S3CRET"',

@@ -22,9 +22,11 @@ _HELD = {
     "refused": "Files that the write guard could not let the job use",
     "command": "Commands that the write guard skipped",
     "signal": "Processes outside the job that were left alone, by number",
+    "idle": "Left idle in the background, and so ended with the job",
     "network": "Connections that were refused (--allow-network permits them)",
     "tracker": "Trackers and hubs that were sent nothing",
-    "withheld": "Not kept in spite of --allow-write, since they may hold made-up values or be unfinished",
+    "withheld": "Not kept in spite of --allow-write, since they may hold made-up values, be unfinished, or remove "
+    "an only copy",
     "unwritten": "Allowed by --allow-write, but could not be written",
 }
 _LET_THROUGH = {
@@ -34,6 +36,8 @@ _LET_THROUGH = {
     "connected": "Connections that were let through (--allow-network)",
 }
 _OF_THE_NETWORK = re.compile(r"connect|network|unreachable|resol(?:ve|ution)|socket|https?:|urlopen|download", re.I)
+# Where an error passed says nothing of its cause: `build_network` is no connection.
+_FRAME = re.compile(r'^ *File ".*", line \d+.*\n(?: {4}.*\n)*', re.M)
 _OF_THE_HUB = re.compile(r"HF_HUB_OFFLINE|offline[ -]?mode|LocalEntryNotFound|couldn't (?:connect to|reach) ", re.I)
 _OF_NO_ROUTE = re.compile(r"Connection refused|unreachable|resol(?:ve|ution)|not connect")
 _OF_A_REFUSAL = re.compile(r"Permission denied|Errno 13")
@@ -72,7 +76,8 @@ class Held:
                 f"would not copy {self._listed('large')}, which the job opens for writing: "
                 "open it read-only, or name it with --allow-write"
             )
-        if self._has("network") and (_OF_THE_NETWORK.search(failure) or not (is_explained or failure)):
+        is_of_the_network = _OF_THE_NETWORK.search(_FRAME.sub("", failure))
+        if self._has("network") and (is_of_the_network or not (is_explained or failure)):
             return (
                 f"refused its connection to {self._listed('network')}. --allow-network permits that, but a "
                 "database would then get the job's made-up results: switch such logging off instead"

@@ -26,6 +26,10 @@ _SHAPES = (
     ("uth", r"""(?:\bauth ?= ?|(?:Basic|Digest)Auth)\([^,()\n]{1,99}, ?["']([^"'\n]{1,200})["']\)"""),
     ("curl ", r"""\bcurl [^\n|;]{0,200}?(?:-u|--user)[ =]?["']?[^\s:]{1,99}:([^\s"']+)"""),
     (" -p", r"""\b(?:sshpass|docker login[^\n|;&]{0,99}?) -p ?["']?([^\s"']+)"""),
+    ("mysql", r"""\bmysql\w{0,9} (?:[^\n|;&]{0,200}? )?-p["']?([^\s"']+)"""),
+    ("wd=", r";[Pp]wd=([^\s;\"']+)"),  # ODBC's
+    ("wandb login", r"\bwandb login(?: --[\w-]{1,20}(?:[ =]http\S{1,200})?){1,4} ((?:local-)?[0-9a-f]{40})\b"),
+    (".login(", r"""\.login\([^,()=\n]{1,99}, ?["']([^"'\n]{1,200})["']\)"""),  # SMTP's and FTP's
     ("hf_", r"(?<![A-Za-z0-9])(hf_(?:oauth_)?[A-Za-z0-9]{24,})"),
     ("api_org_", r"\b(api_org_[A-Za-z0-9]{24,})"),
     ("wandb_v", r"\b(wandb_v\d_\w{24,})"),
@@ -50,7 +54,7 @@ _QUOTE = r"""'"'"'|\"\"\"|'''|\\{0,3}["']"""  # the first is how shlex writes a 
 _LINK = (
     rf"(?P<closing>(?:{_QUOTE})\]?)?"
     r"(?P<link>(?:: ?[\w.]{1,20}(?:\[[\w., |]{1,40}\]| \| None)? (?==))?[ \t]{0,40}(?:[=!:]?=|:)[ \t]{0,40}"
-    r"|,[^()\n]{0,99}?\bdefault ?= ?|, ?|\(|[ \t]{1,40}(?:\\\n[ \t]{0,40})?)"
+    r"|,[^()\n]{0,99}?\bdefault ?= ?|\) or (?=[\"'])|, ?|\(|[ \t]{1,40}(?:\\\n[ \t]{0,40})?)"
     rf"(?:(?:\(\s{{0,40}})?[bfru]?(?P<quote>{_QUOTE}))?"
 )
 _SCHEME = r"(?i)(?:bearer|basic|token|digest) (?=\S)"
@@ -131,6 +135,7 @@ def _value_after(name: str, text: str, position: int, is_literal: bool) -> Optio
     if link.startswith(",") and "default" not in link:
         # `["--token", "x"]` and `getenv("HF_TOKEN", "x")`, but not a list of names.
         is_default = name.isupper() and not re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value)
+        is_default = is_default or looks_random(value)
         is_one = bool(closing and quote) and (is_flag or is_default) and _is_a_flags_secret(name, value)
     elif link.strip() in ("", "\\", "("):
         # With no sign between them, only a flag's name is good evidence: `wandb login x` needs a value that looks it.

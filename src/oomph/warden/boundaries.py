@@ -51,7 +51,7 @@ def keep_in_namespaces(orders: Orders, command: list[str]) -> Outcome:
         journal.note("unheard", str(reason))
         job = _Job(command, {}, absent=())
     journal.note("boundary", "namespaces")
-    return job.keep()
+    return job.keep(journal)
 
 
 def keep_behind_filter(orders: Orders, command: list[str]) -> Outcome:
@@ -69,7 +69,7 @@ def keep_behind_filter(orders: Orders, command: list[str]) -> Outcome:
     try:
         job = _Job(command, rules, _ABSENT)
         journal.note("boundary", "filter")
-        return job.keep()
+        return job.keep(journal)
     finally:
         family.end_all()
 
@@ -89,16 +89,20 @@ class _Job:
             os.kill(self._pid, signal.SIGKILL)
             raise Unavailable(refusal.decode().strip() or "a process may not read its children's memory")
 
-    def keep(self) -> Outcome:
+    def keep(self, journal: Journal) -> Outcome:
         self._channel.send(b"go")
-        return first_of(self._wait, *([self._listener.serve] if self._listener else []))
+        return first_of(lambda: self._wait(journal), *([self._listener.serve] if self._listener else []))
 
-    def _wait(self) -> Outcome:
+    def _wait(self, journal: Journal) -> Outcome:
         if failure := self._channel.recv(_LONGEST_MESSAGE):
             return Outcome(start_error=int(failure))
         while True:
             pid, status = os.wait()  # orphans too
             if pid == self._pid:
+                if not status:
+                    family.wait_while_busy()
+                    for name in filter(None, map(family.name_of, family.members())):
+                        journal.note("idle", name)
                 return Outcome(os.waitstatus_to_exitcode(status))
 
 

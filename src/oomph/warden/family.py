@@ -2,7 +2,11 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
+
+_IDLE_SECONDS, _BUSY_SECONDS, _PAUSE = 2, 0.1, 0.05  # busy is this much of a processor within that long
+_TICKS, _AT_A_DISK = slice(11, 15), b"D"
 
 
 def status_of(pid: int, field: str) -> int:
@@ -25,6 +29,33 @@ def everyone() -> list[int]:
 
 def members() -> list[int]:
     return list(filter(is_own, everyone()))
+
+
+def wait_while_busy() -> None:
+    """For what a script left in the background. Its training is busy, and a server such as TensorBoard soon is not."""
+    least, used, busy_at = _BUSY_SECONDS * os.sysconf("SC_CLK_TCK"), 0, time.monotonic()
+    with suppress(ChildProcessError):
+        while time.monotonic() - busy_at < _IDLE_SECONDS:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            time.sleep(_PAUSE)
+            rows = list(filter(None, map(_figures, members())))
+            using = sum(int(ticks) for row in rows for ticks in row[_TICKS])
+            if abs(using - used) > least or any(row[0] == _AT_A_DISK for row in rows):
+                used, busy_at = using, time.monotonic()
+
+
+def name_of(pid: int) -> str:
+    with suppress(OSError), open(f"/proc/{pid}/comm", errors="replace") as file:
+        return file.read().strip()
+    return ""
+
+
+def _figures(pid: int) -> list[bytes]:
+    """Those of /proc/PID/stat, from the state on."""
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()
+    return []
 
 
 def end_all() -> None:

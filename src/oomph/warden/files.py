@@ -49,6 +49,7 @@ class Files:
         # An import asks about the same few folders thousands of times.
         self._is_untouched = lru_cache(_REMEMBERED)(self._avoids_changes)
         self._unlisted: dict[tuple[int, int], list[bytes]] = {}  # by thread and descriptor
+        self._made_runnable: set[str] = set()  # real files, which the kernel will still not run
 
     def rules(self, start_program: Handler) -> dict[str, Rule]:
         def each(handler: Callable[..., int | None], **rows: tuple[object, ...]) -> dict[str, Rule]:
@@ -327,6 +328,8 @@ class Files:
         place = self._target(call, at, True)
         if place.mode and place.actual.startswith(self._layer):
             os.chmod(place.actual, call.integer(mode_index) & 0o7777 | stat.S_IRUSR | stat.S_IWUSR)
+        if call.integer(mode_index) & stat.S_IXUSR and place.mode and not os.access(place.name, os.X_OK):
+            self._made_runnable.add(place.name)
         return self._set(at, True, call)
 
     def _run(self, start_program: Handler, call: Call) -> int | None:
@@ -334,6 +337,10 @@ class Files:
         place = self._changed(call, _FIRST, True)
         if place and not os.path.exists(os.path.join(f"/proc/{call.pid}/cwd", call.text(call.arguments[0]))):
             raise self._refusal(place.name)
+        if self._made_runnable:
+            name = self._overlay.find(self._named(call, _FIRST)[0]).name
+            if name in self._made_runnable and not self._overlay.is_free(name):
+                raise self._refusal(name)
         return start_program(call)
 
 

@@ -9,7 +9,18 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from oomph.warden.orders import GIVEN, KILLED, LAYER, OUTCOME, UNCHANGED, Boundary, Orders, Outcome, Unavailable
+from oomph.warden.orders import (
+    GIVEN,
+    KILLED,
+    LAYER,
+    OUTCOME,
+    TEMPORARY,
+    UNCHANGED,
+    Boundary,
+    Orders,
+    Outcome,
+    Unavailable,
+)
 
 _LONGEST_TEMPORARY = 40  # multiprocessing puts sockets under it, and a socket's path has at most 107 bytes
 
@@ -82,7 +93,7 @@ def _temporary_folder(boundary: Boundary, scratch: str) -> Iterator[dict[str, st
     """The job's TMPDIR. Only in namespaces can it be the user's own, since elsewhere a socket there would be real."""
     folder = users = os.path.dirname(scratch)
     if boundary != "namespaces":
-        folder = os.path.join(scratch, "tmp")
+        folder = os.path.join(scratch, TEMPORARY)
         _remove(folder)
         os.mkdir(folder)
         for name in os.listdir(users) if "TMPDIR" in os.environ else ():  # a cluster's job may have its data there

@@ -9,6 +9,7 @@ Boundary = Literal["namespaces", "filter", "python"]
 
 LAYER = "files"  # the job's changes, under their absolute paths
 GIVEN = "given"  # what the layer starts with
+TEMPORARY = "tmp"  # the job's TMPDIR, where there are no namespaces
 JOURNAL = "journal.jsonl"
 OUTCOME = "outcome.json"
 MADE_UP = "made-up"  # the probe makes this just before the first made-up value can reach a file

@@ -6,6 +6,7 @@ Such a call seems to succeed, so that a script which first stops the earlier run
 import errno
 import os
 import signal
+import struct
 from contextlib import suppress
 from functools import partial
 
@@ -14,6 +15,7 @@ from oomph.warden.orders import Journal
 from oomph.warden.seccomp import Call, Rule
 
 _ONE_PROCESS, _REMOVE = 0, 0  # PRIO_PROCESS, IPC_RMID
+_FLAGS_AT, _FLAGS, _RESTART = 8, struct.Struct("Q"), 0x10000000  # in struct sigaction
 
 
 class Signals:
@@ -22,7 +24,7 @@ class Signals:
         self._ended: set[int] = set()
 
     def rules(self) -> dict[str, Rule]:
-        rules = {"kill": Rule(self._kill)}
+        rules = {"kill": Rule(self._kill), "rt_sigaction": Rule(_restart_calls, only=(0, signal.SIGCHLD))}
         if self._is_in_namespaces:
             return rules
         for name in ("tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "sched_setaffinity", "prlimit64"):
@@ -73,6 +75,17 @@ class Signals:
         self._ended.add(pid)
         self._journal.note("signal", str(pid))
         return 0
+
+
+def _restart_calls(call: Call) -> None:
+    """A signal can interrupt a call that waits for the warden, and no program expects that of `mkdir` or `stat`.
+
+    A loader handles the signal that a child has ended, so that handler is made one after which calls start again.
+    """
+    if action := call.arguments[1]:
+        with suppress(OSError, struct.error):
+            (flags,) = _FLAGS.unpack(call.read(action + _FLAGS_AT, _FLAGS.size))
+            call.write(action + _FLAGS_AT, _FLAGS.pack(flags | _RESTART))
 
 
 def _in_group(group: int) -> list[int]:
