@@ -27,6 +27,9 @@ PRECIOUS = {
     ".env": "A",
     "train": "#!/bin/sh\necho\n",
     "launch": "python train.py --lr 1\n",
+    "start": "nohup python train.py &\n",
+    "sweep": "for seed in 1 2; do\n  python train.py --seed $seed\ndone\n",
+    "train.job": "#SBATCH -N1\n./train\n",
     "best.pt": b"PK\3\4\0\0",
 }
 

@@ -18,7 +18,10 @@ _SETTINGS_NAME = re.compile(r"\.env\b.*|\.\w+rc|\.\w+ignore|(?:docker|make)file|
 _OUR_OWN = re.compile(
     r'\{\s*"schema": \d+,\s*"command":|\{\s*"\$schema": "[^"]*sarif|\{"traceEvents":|<!doctype html>|--- "?a/'
 )
-_SHELL_LINE = re.compile(r"(?:export|source|set|cd|module|conda|srun|python[\d.]*|torchrun|accelerate|bash) \S")
+_SHELL_LINE = re.compile(
+    r"(?:export|source|set|cd|mkdir|module|conda|uv|nohup|srun|mpirun|python[\d.]*|torchrun|accelerate|deepspeed|bash)"
+    r" \S|for \w+ in |if \["
+)
 _SETTING_LINE = re.compile(r"""["']?[\w.-]+["']? ?(?:[=<>~]?=|:(?: |$))|--?\w|- |\[[\w. -]+\]$""")
 _SNIFFED_BYTES = 1 << 16
 
@@ -50,7 +53,7 @@ def _by_contents(head: bytes) -> str | None:
         return None
     if "\0" in text or 10 * text.count("\ufffd") > len(text):
         return _DATA
-    if text.startswith("#!"):
+    if text.startswith(("#!", "#SBATCH", "#PBS", "#BSUB")):
         return _SCRIPT
     lines = [line.strip() for line in text.splitlines()]
     lines = [line for line in lines if line and not line.startswith(("#", "//", ";"))]
