@@ -168,6 +168,12 @@ def for_ram(case: Case, is_setup: bool, is_machine_full: bool = True, counts_wor
     return [remedy for remedy in (*remedies, case.remedy("more-ram") if is_machine_full else None) if remedy]
 
 
+def for_buffers(case: Case, kinds: list[str]) -> list[Remedy]:
+    """For those of an input pipeline that fill the RAM, largest first."""
+    slugs = {"cache": "cache-on-disk", "shuffle": "shuffle-earlier", "workers": "fewer-workers"}
+    return [case.remedy(slug) for slug in dict.fromkeys(slugs.get(kind, "shorter-queue") for kind in kinds)]
+
+
 def ask_fit(case: Case, card_bytes: int | None, named: Device | None = None) -> dict[str, Any]:
     """The next step, as arguments for a finding, where `oomph fit` can take it: a script, on a GPU."""
     is_elsewhere = case.symptom.device in ("MPS", "TPU", "XPU") or not case.is_on_card

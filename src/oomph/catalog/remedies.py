@@ -275,6 +275,17 @@ REMEDIES = {
             "any": 'data = np.load("data.npy", mmap_mode="r")  # or read each file in the data set\'s __getitem__',
         },
     ),
+    "cache-on-disk": Advice(
+        "Keep the cache in a file, or do without it.",
+        "same",
+        {"any": 'dataset = dataset.cache("train.cache")  # a name for each data set; delete it when the data changes'},
+    ),
+    "shuffle-earlier": Advice(
+        "Shuffle the file names or indices, before anything is loaded, and not the loaded examples.",
+        "different",
+        {"any": "dataset = names.shuffle(len(names)).map(load).batch(batch_size)"},
+    ),
+    "shorter-queue": Advice("Keep fewer batches waiting: two are enough to hide the time that loading takes.", "same"),
     "fewer-workers": Advice(
         "Use fewer loader workers: each holds batches, and in time its own copy of the data set.",
         "same",

@@ -54,6 +54,7 @@ class Options:
     computes: tuple[str, ...] = ()  # operations that an earlier run wanted the true values of
     skips: Literal["all", "training", "inner", "none"] = "all"  # the loops in which turns may be skipped
     steers: bool = True  # whether a test of a made-up value may be made to go its other way
+    judges_ram: bool = False  # a cache of unknown size is then read, to size it
 
 
 class Child(Protocol):
@@ -113,6 +114,7 @@ class Stage:
             "steps": options.steps,
             "skips": options.skips,
             "steers": options.steers,
+            "judges_ram": options.judges_ram,
             "finds_knobs": bool(experiment and experiment.finds_knobs),
             **more,
         }

@@ -17,6 +17,14 @@ NoteKind = Literal[
     "branch", "aside", "compounding", "number", "shape", "estimate", "generation", "compiled", "unmodelled", "gap",
     "refusal",
 ]  # fmt: skip
+_BUFFERS = {
+    "cache": "the cache",
+    "shuffle": "the shuffle buffer",
+    "prefetch": "the prefetch buffer",
+    "map": "the parallel map",
+    "queue": "the queue of batches",
+    "workers": "the loader's queue of batches",
+}
 
 
 class Block(Struct, frozen=True, array_like=True, gc=False):
@@ -92,6 +100,24 @@ class GraphGrowth(Struct, frozen=True):
     saved_every: int  # steps, or 0 if that is not known
 
 
+class HostBuffer(Struct, frozen=True):
+    """RAM that an input pipeline would fill in the whole job."""
+
+    kind: Literal["cache", "shuffle", "prefetch", "map", "queue", "workers"]
+    site: Site | None
+    items: int
+    item_bytes: int
+    is_whole: bool  # otherwise it holds at least so many items
+
+    @property
+    def bytes(self) -> int:
+        return self.items * self.item_bytes
+
+    def __str__(self) -> str:
+        where = f" at {self.site}" if self.site else ""
+        return f"{_BUFFERS[self.kind]}{where}"
+
+
 class Unreached(Struct, frozen=True):
     site: Site
     last_line: int
@@ -157,6 +183,8 @@ class Record(Struct, frozen=True):
     wanted: list[str] = []  # operations on the data alone that were not computed, and turned out to decide a size
     catching: Catching | None = None
     operations: Operations = Operations()
+    buffers: tuple[HostBuffer, ...] = ()
+    beside_buffers_bytes: int = 0  # the most RAM that it really took while it had those
     error: Error | None = None
     stopped: Stop | None = None
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from oomph.model.device import Device
+from oomph.model.dry_run import HostBuffer
 from oomph.model.failure import Phase
 from oomph.model.report import Report
 from oomph.model.site import Site
@@ -57,6 +58,7 @@ class Host(Struct, frozen=True):
     tensor_bytes: int  # simulated: tensors that would be in RAM besides
     total_bytes: int
     site: Site | None
+    buffers: tuple[HostBuffer, ...] = ()  # inferred, largest first
 
 
 class Plan(Struct, frozen=True):

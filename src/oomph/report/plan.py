@@ -86,6 +86,9 @@ def _ram(host: Host) -> Iterator[Item]:
     yield Item(f"{format_bytes(host.resident_bytes)} for the framework and the data{where}", "Measured")
     if host.tensor_bytes:
         yield Item(f"{format_bytes(host.tensor_bytes)} more, at most, in tensors", "Simulated")
+    for buffer in host.buffers:
+        if buffer.bytes * 100 > host.total_bytes:
+            yield Item(f"{'' if buffer.is_whole else 'at least '}{format_bytes(buffer.bytes)} for {buffer}", "Inferred")
 
 
 def _largest(peak: Peak) -> Iterator[Item]:

@@ -36,7 +36,7 @@ def fit(
     ram: str | None = None,
 ) -> FitReport:
     ram_bytes = None if ram is None else capacity_of(ram)
-    cards = cards_named(gpu, memory, options.on_cpu)
+    cards, options = cards_named(gpu, memory, options.on_cpu), replace(options, judges_ram=ram is not None)
     # A fork's RAM leaves out what it has not touched of its parent's.
     with WarmRuns(may_fork=ram is None) as runner:
         return _search(as_typed(command), cards, ram_bytes, vary, options, say, runner)

@@ -36,7 +36,7 @@ def plan(
     ram: str | None = None,
 ) -> PlanReport:
     ram_bytes = None if ram is None else capacity_of(ram)
-    cards = cards_named(gpu, memory, options.on_cpu)
+    cards, options = cards_named(gpu, memory, options.on_cpu), replace(options, judges_ram=ram is not None)
     return report_on(run_for(command, cards, options, say), cards, options.on_cpu, ram_bytes)
 
 

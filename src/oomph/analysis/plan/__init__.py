@@ -7,8 +7,9 @@ from oomph.analysis.plan.causes import findings_of
 from oomph.analysis.plan.doubts import assumed_in, at, doubts_of, failed_in, notes_of
 from oomph.analysis.plan.fit import Fit
 from oomph.analysis.plan.history import histories_of
-from oomph.analysis.plan.limits import host_of, with_other_limits
+from oomph.analysis.plan.limits import with_other_limits
 from oomph.analysis.plan.peak import peak_of
+from oomph.analysis.plan.ram import host_of
 from oomph.analysis.plan.timeline import Timeline
 from oomph.model.device import Device
 from oomph.model.dry_run import DryRun

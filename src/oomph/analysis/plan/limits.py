@@ -1,71 +1,36 @@
 """What can end a job although its tensors fit the card: the machine's RAM, and the size of a graph."""
 
-import re
 import shlex
 
 from msgspec.structs import replace
 
-from oomph.analysis import cures, dead_ends
 from oomph.analysis.graphs import GRAPH_LIMIT, grown_by
 from oomph.analysis.plan.case import case_at, job_of
 from oomph.analysis.plan.doubts import at
+from oomph.analysis.plan.ram import ram_doubts, ram_limit
 from oomph.model.dry_run import DryRun, GraphGrowth, Record
 from oomph.model.failure import Facts, Failure
-from oomph.model.plan import Host, PlanReport
+from oomph.model.plan import PlanReport
 from oomph.model.report import Finding
-from oomph.model.units import format_bytes, parse_size
-
-_REFUSED_ARRAY = re.compile(r"Unable to allocate ([\d.]+ [KMGTPE]iB) for an array")
-
-
-def _hungriest(run: DryRun) -> Record | None:
-    return max(run.records, key=lambda record: (record.resident_bytes or 0) + record.host_tensor_bytes, default=None)
-
-
-def host_of(run: DryRun) -> Host | None:
-    record = _hungriest(run)
-    if record is None or record.resident_bytes is None:
-        return None
-    refused = _REFUSED_ARRAY.search(record.error.message) if record.error else None
-    unreal = record.host_tensor_bytes + (parse_size(refused[1]) if refused else 0)
-    site = record.error.site if record.error and refused else record.resident_site
-    return Host(record.resident_bytes, unreal, record.resident_bytes + unreal, site)
 
 
 def with_other_limits(report: PlanReport, run: DryRun, ram: int | None) -> PlanReport:
     """Whichever the job meets first is its failure."""
     runs_out_at = report.plan.runs_out_at_step or (0 if report.failure else None)
-    met = list(filter(None, (_ram(run, ram), *(_graph(run, record, runs_out_at) for record in run.records))))
+    met = list(filter(None, (ram_limit(run, ram), *(_graph(run, record, runs_out_at) for record in run.records))))
     plan = replace(report.plan, saving_fails_at_step=next(filter(None, map(_saving_fails_at, run.records)), None))
     report = replace(report, plan=plan, findings=(*(finding for _, finding in met), *report.findings))
     failure = next((failure for failure, _ in met if failure.fatal), None)
     if failure is None:
-        return report
+        return _with_doubts(report, ram_doubts(run, ram))
     return replace(report, verdict="does-not-fit", failure=failure, summary=f"Does not fit: {failure.message}")
 
 
-def _ram(run: DryRun, ram: int | None) -> tuple[Failure, Finding] | None:
-    host, record = host_of(run), _hungriest(run)
-    if ram is None or host is None or record is None or host.total_bytes <= ram:
-        return None
-    case = case_at(host.site, job_of(record, shlex.join(run.command)))
-    message = f"the job needs at least {format_bytes(host.total_bytes)} of RAM, against {format_bytes(ram)}"
-    finding = case.finding(
-        "host-memory",
-        "firm",
-        "The job needs more RAM than the machine has",
-        [
-            f"The dry run really took {format_bytes(host.resident_bytes)}, for the framework and the data."
-            + (f" It rose the most{at(host.site)}." if host.site else ""),
-            f"Arrays that it did not really make come to {format_bytes(host.tensor_bytes)} more (simulated)."
-            if host.tensor_bytes
-            else None,
-        ],
-        cures.for_ram(case, is_setup=False, counts_workers=False),
-        dead_ends.of_ram(),
-        basis="measured",
-    )
-    return Failure("host-oom", True, Facts(capacity_bytes=ram, needed_bytes=host.total_bytes), message), finding
+def _with_doubts(report: PlanReport, doubts: list[str]) -> PlanReport:
+    report = replace(report, plan=replace(report.plan, doubts=(*report.plan.doubts, *doubts)))
+    if doubts and report.verdict == "fits":
+        return replace(report, verdict="cannot-tell", summary=f"Cannot tell: {doubts[0]}")
+    return report
 
 
 def _full_at(growth: GraphGrowth) -> int:

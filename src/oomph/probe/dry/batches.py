@@ -45,6 +45,11 @@ def shapes_in(item: Any) -> List[Tuple[int, ...]]:
     return []
 
 
+def differs(shapes: List[Tuple[int, ...]], first: List[Tuple[int, ...]]) -> bool:
+    """A batch that is only short of rows does not."""
+    return len(shapes) != len(first) or any(a[1:] != b[1:] or a[:1] > b[:1] for a, b in zip(shapes, first))
+
+
 def has_arrays(item: Any) -> bool:
     return any(not isinstance(leaf, (str, bytes)) and len(leaf.shape) > 0 for leaf in leaves(item))
 

@@ -10,25 +10,32 @@ from typing import Any, Callable, Optional
 
 from ..core.sites import is_users
 from . import libraries
+from .keras.sources import Sources
 from .loops import Loops
 from .made_up import MadeUp
 from .rewrite import HOOKS, rewritten
 
 
-def rewrite_users_code(loops: Loops, made_up: MadeUp, leave: Callable[[Optional[BaseException]], None]) -> None:
+def rewrite_users_code(
+    loops: Loops, made_up: MadeUp, sources: Sources, leave: Callable[[Optional[BaseException]], None]
+) -> None:
     """`leave` gets what the script raised, if anything, and does not return."""
+    turns = libraries.LibraryTurns(loops, made_up)
     hooks = SimpleNamespace(
         loop=loops.users_loop,
         endless_loop=loops.endless_loop,
-        library_turns=lambda iterable, name: libraries.turns(loops, iterable, name),
+        library_items=turns.items,
+        library_skips=turns.skips,
+        library_batches=sources.stream_of,
         enter=loops.enter,
         reach=loops.branches.reach,
         pull=loops.readings.pull,
         ask=made_up.ask,
         decide=loops.branches.decide,
+        compared={}.get,
         read={}.get,  # the quickest way to give back the second argument
     )
-    loops.on_first_work = lambda: setattr(hooks, "read", loops.readings.read)
+    loops.on_first_work = lambda: vars(hooks).update(read=loops.readings.read, compared=loops.readings.compared)
     setattr(builtins, HOOKS, hooks)
 
     def code_of(path: str) -> Any:
@@ -39,7 +46,9 @@ def rewrite_users_code(loops: Loops, made_up: MadeUp, leave: Callable[[Optional[
         try:
             with open(path, "rb") as file:
                 source = file.read()
-            return libraries.with_loops_cut(source, path) if is_library else rewritten(source, path, loops.branches)
+            return (
+                libraries.with_loops_followed(source, path) if is_library else rewritten(source, path, loops.branches)
+            )
         except (OSError, SyntaxError, ValueError, RecursionError):
             return None
 

@@ -10,6 +10,8 @@ class Feed:
     """This one reads a stream on. One that can look at its data set overrides `find_largest` and `drop`."""
 
     lead = 0  # batches that its reader may fetch before their turn
+    ends_its_loop = False  # one that has no length of its own
+    judges_sizes = False  # its facts say whether they vary, where a batch that is only short of rows does not
 
     def __init__(self, may_vary: bool) -> None:
         self.may_vary, self.varies, self.reads = may_vary, False, 0

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, Deque, Dict, Iterator, List, Optional, Tuple
 
-from .batches import END, Extent, Reading, extent_of, has_arrays, length_of, shapes_in
+from .batches import END, Extent, Reading, differs, extent_of, has_arrays, length_of, shapes_in
 from .rehearsal.values import BLANK, is_plain
 
 _MOST_PARTS = 8
@@ -70,7 +70,9 @@ class Items:
         self.taken = 0
         self.lag = 0  # turns that were skipped without taking an item
         self._outlines: List[Tuple[int, Any]] = []
+        self.differs = False  # other than by being short of rows
         self._shapes: Any = None
+        self._first: Any = None
         self.sample: Any = BLANK  # an item's outline
         self.strides: Any = 0
         self._lists: List[Tuple[Tuple[int, ...], Any, Any, int]] = []  # with each list, and where the loop began in it
@@ -95,6 +97,8 @@ class Items:
             if has_arrays(item) and not callable(item):
                 shapes, self.has_data = shapes_in(item), True
                 self.varies = self.varies or (self._shapes not in (None, shapes) and turn != self.length)
+                self._first = self._first or shapes
+                self.differs = self.differs or differs(shapes, self._first)
                 self._shapes, self.largest = shapes, tuple(map(max, self.largest, extent_of(item)))  # type: ignore[assignment]
         self.sample = _outline(item)
         self._outlines = [*self._outlines[-1:], (turn, self.sample)]

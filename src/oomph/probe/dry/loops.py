@@ -12,6 +12,7 @@ from ..core import sites
 from .batches import END, new_cut
 from .branches import Branches
 from .callbacks import Callbacks
+from .counters import Counters
 from .feeds import Feed
 from .growth import Turn, census
 from .items import Items
@@ -37,6 +38,7 @@ class Loops:
         """`skips` is `all`, `training`, `inner` (all but those of epochs) or `none`."""
         self.ledger, self.branches, self.least_steps, self.skips = ledger, branches, least_steps, skips
         self.readings, self.callbacks = Readings(self._observers), Callbacks()
+        self.counters = Counters()
         self.block_of: Callable[[Any], Optional[Block]] = lambda value: None
         self.feed_of: Callable[[Any], Optional[Feed]] = lambda iterator: None
         self.unseen: Callable[[], Any] = suppress  # a block in which the framework works as it would without oomph
@@ -196,6 +198,7 @@ class Loop:
         ledger = self.ledger
         turn, step, live, makers, key = self._start
         self.loops.share_peak()
+        self.loops.counters.sample(self)
         if ledger.step > step:
             for outer in itertools.takewhile(lambda loop: loop is not self, self.loops.running()):
                 outer.has_inner_steps = True
@@ -205,13 +208,13 @@ class Loop:
         turns = max(self.turn - turn, 1)
         return Turn(turns, ledger.step - step, self.high - live, ledger.live - live, gained, keys, call, added)
 
-    def feeds(self, real_turns: int) -> List[Tuple[Feed, int]]:
+    def feeds(self, real_turns: int, has_left: bool = True) -> List[Tuple[Feed, int]]:
         """Those that its own turns read, and how many batches each turn takes."""
         reads = [(feed, feed.reads - self._first_reads.get(id(feed), 0)) for feed in list(self.loops.feeds)]
         return [
             (feed, max(count // max(real_turns, 1), 1))
             for feed, count in reads
-            if count >= real_turns - 1 > 0 and feed.left != 0
+            if count >= real_turns - 1 > 0 and (feed.left != 0 or not has_left)
         ]
 
     def cut(self) -> Dict[str, Any]:

@@ -15,7 +15,7 @@ from .branches import Branches, Test
 from .flows import Flows
 from .ledger import Ledger, Place
 from .rehearsal import is_a_number, may_change_memory
-from .syntax import clauses_of, dotted_name, statement_of
+from .syntax import clauses_of, constant_of, dotted_name, statement_of
 
 _ALL_IS_WELL = re.compile(r"(?:^|_)all(?:$|_|close)|equal|finite", re.I)
 _INDICES = re.compile(
@@ -59,6 +59,11 @@ class MadeUp:
             place = (frame.f_code.co_filename, frame.f_lineno)
             self._flows.made_up.add([("read", place)])
             self._has_sources = True
+
+    def note_given(self, function: str, parameter: Any) -> None:
+        """A library hands made-up values to the user's functions of this name, by this name or in this position."""
+        self._flows.made_up.add([("argument", function, parameter)])
+        self._has_sources = True
 
     def note_unforeseen(self, node: Any) -> None:
         """The value is true, but nothing says what it will be in the turns that are skipped."""
@@ -112,13 +117,15 @@ class MadeUp:
         loop = next((loop for loop in reversed(self._loops.running()) if loop.name == test.loop), None)
         is_last = loop is not None and loop.length is not None and loop.turn >= loop.length
         ending = _ending_of(node, outcome, test)
+        if ending == "training" and is_made_up and self._steers:
+            return not outcome
         if ending and is_made_up and self._steers and not is_last:
             is_bounded = isinstance(self._branches.sources.statement(test.loop or ""), ast.For)
             if ending == "job" or (loop.is_working if loop else is_bounded and self._ledger.depth):
                 self._is_worth_running(test, outcome, frame)
                 return not outcome
         other = _ending_of(node, not outcome, test)
-        is_wanted = other != "job" and self._is_worth_running(test, not outcome, frame)
+        is_wanted = other not in ("job", "training") and self._is_worth_running(test, not outcome, frame)
         if is_wanted and self._steers and (not other or is_last) and (is_made_up or not self._makes_data(frame)):
             self._run_at[test.site, not outcome] = self._ledger.most
             self._ledger.assume(test.place, is_lasting=self._sets_a_size(self._flows.assigned[test.site]))
@@ -143,7 +150,10 @@ class MadeUp:
             statements, assigns = [statement_of(chosen)], is_a_number(self._loops, frame, chosen)
         else:
             statements = [sources.statement(site) for site in test.statements[outcome]]
-            assigns = any(isinstance(part, (ast.Assign, ast.AugAssign)) for s in statements for part in ast.walk(s))
+            changes = [
+                part for s in statements for part in ast.walk(s) if isinstance(part, (ast.Assign, ast.AugAssign))
+            ]
+            assigns = any(not (self._loops.is_loading and _starts_again(change)) for change in changes)
         if assigns and (self._loops.is_loading or self._sets_a_size(self._flows.assigned[test.site])):
             return True
         return may_change_memory(self._loops, frame, statements)
@@ -160,13 +170,29 @@ class MadeUp:
         return sorted(test.place for test in list(self.tests) if self._sets_a_size(self._flows.compounded[test.site]))
 
 
+def _starts_again(change: Any) -> bool:
+    """As a generator does at the end of its data: it goes back to 0, or draws a new order."""
+    if isinstance(change, ast.AugAssign):
+        return False
+    return constant_of(change.value) == 0 or getattr(getattr(change.value, "func", None), "attr", "") == "permutation"
+
+
+def _stops_training(statement: Any) -> bool:
+    """As a callback of Keras's does, or a session's hook."""
+    if isinstance(statement, ast.Assign):
+        return getattr(statement.targets[0], "attr", "") == "stop_training" and constant_of(statement.value) is True
+    return getattr(getattr(getattr(statement, "value", None), "func", None), "attr", "") == "request_stop"
+
+
 def _ending_of(node: Any, outcome: bool, test: Test) -> Optional[str]:
-    """What this side ends: `job`, `loop`, or nothing."""
+    """What this side ends: `job`, a library's `training`, `loop`, or nothing."""
     if isinstance(node, ast.While):
         return None if outcome else "loop"
     if isinstance(node, ast.IfExp):
         return None
     body = node.body if outcome else node.orelse
+    if any(map(_stops_training, body)):
+        return "training"
     last = body[-1] if body else None
     called = getattr(getattr(last, "value", None), "func", None)
     if isinstance(last, ast.Raise) or (called is not None and dotted_name(called) in _EXITS):

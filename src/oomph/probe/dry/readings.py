@@ -7,7 +7,7 @@ import math
 import numbers
 from collections import deque
 from fractions import Fraction
-from typing import Any, Callable, Deque, Dict, List, NamedTuple, Optional
+from typing import Any, Callable, Deque, Dict, List, NamedTuple, Optional, Set
 
 _SAMPLES_KEPT = 24
 
@@ -40,6 +40,9 @@ class Readings:
         self.all: Dict[str, Reading] = {}
         self.draws: Dict[str, Deque[Any]] = {}  # what a rehearsal has drawn or taken for the turns to come
         self.clock = 0  # moves on whenever such a loop begins a turn
+        # For each framework: the whole number in a tensor that truly holds one, or else None.
+        self.number_readers: List[Callable[[Any], Optional[int]]] = []
+        self.of_tensors: Set[str] = set()  # the sites at which those were compared
         self._observers = observers
         self._is_number: Dict[type, bool] = {}
 
@@ -66,6 +69,22 @@ class Readings:
                     samples.append(Sample(loop.turn, value, reading.changes))
                     del samples[:-_SAMPLES_KEPT]
         return value
+
+    def compared(self, site: str, value: Any) -> Any:
+        """For a value that is compared or divided, which may be a counter in a tensor."""
+        number = self.number_in(value)
+        if number is None:
+            return self.read(site, value)
+        self.of_tensors.add(site)
+        lag = self.read(site, number) - number
+        return value + lag if lag else value
+
+    def number_in(self, tensor: Any) -> Optional[int]:
+        for number_in in self.number_readers:
+            number = number_in(tensor)
+            if number is not None:
+                return number
+        return None
 
     def _caught_up(self, reading: Reading, raw: Any) -> Any:
         """A counter that stood still while turns were skipped is read as if it had gone on."""

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any, Dict, Optional
 
 from ..core import sites
+from .buffers import Buffers
 from .ledger import Place
 
 
@@ -18,7 +19,8 @@ def _most_resident() -> Optional[int]:
 
 
 class Resident:
-    def __init__(self) -> None:
+    def __init__(self, buffers: Buffers) -> None:
+        self._buffers = buffers
         self._most = _most_resident() or 0
         self._rises: Dict[Place, int] = Counter()
 
@@ -26,6 +28,7 @@ class Resident:
         """`frame` is where the main thread is."""
         most, before = _most_resident() or 0, self._most
         self._most = most
+        self._buffers.measure()
         while frame is not None and not sites.is_users(frame.f_code.co_filename):
             frame = frame.f_back
         if most > before and frame is not None:
@@ -34,6 +37,12 @@ class Resident:
                 self._rises[place] += most - before
 
     def facts(self) -> Dict[str, Any]:
+        self._buffers.measure()
         rises = dict(self._rises)
         place = max(rises, key=rises.__getitem__, default=None)
-        return {"resident_bytes": _most_resident(), "resident_site": sites.site(place)}
+        return {
+            "resident_bytes": _most_resident(),
+            "resident_site": sites.site(place),
+            "buffers": self._buffers.facts(),
+            "beside_buffers_bytes": self._buffers.beside or _most_resident() or 0,
+        }

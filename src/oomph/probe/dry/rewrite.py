@@ -74,7 +74,7 @@ class _Values(ast.NodeTransformer):
             self._visit_parts(node)
         self._is_compared = outer
         if is_read and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
-            return hook("read", node, node.site, node)
+            return hook("compared" if outer else "read", node, node.site, node)
         return node
 
     def _visit_parts(self, node: Any) -> None:

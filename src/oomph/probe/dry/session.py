@@ -19,9 +19,10 @@ from ..core.masks import mask
 from ..core.recorder import Recorder
 from ..guard import made_up
 from .branches import Branches
+from .buffers import Buffers
 from .entry import rewrite_users_code
+from .keras.sources import Sources
 from .ledger import Ledger, Place
-from .libraries import fill_histories
 from .loops import Loops
 from .made_up import MadeUp
 from .operations import Operations
@@ -63,12 +64,12 @@ class DryRun:
         self.is_silent = False  # a loader's worker has nothing to say
         self._notes: Dict[Tuple[str, str, Optional[Place]], None] = {}
         self._lock, self._is_saved = threading.Lock(), False
-        self._exit, self._resident = os._exit, Resident()
+        self.buffers = Buffers()
+        self._exit, self._resident = os._exit, Resident(self.buffers)
         self._inherited_work: Optional[int] = None
 
     def start(self) -> None:
-        rewrite_users_code(self.loops, self.made_up, self._leave)
-        fill_histories(self.hooks)
+        rewrite_users_code(self.loops, self.made_up, Sources(self.loops, self.buffers, self.hooks), self._leave)
         never_wait_for_a_full_queue(lambda: bool(self.loops.cuts))
         random.seed(0)  # so that a job that sets no seed gets the same answer each time
         self.hooks.after_import("numpy.random", "random numbers", lambda module: module.seed(0))

@@ -188,7 +188,10 @@ class Skipper:
         self._paths.learn(key, values, turn, is_next, varies)
         if previous is not None and self._paths.rises:
             self._rise = turn.rise - previous.rise
-        if varies and (loop.place, loop.name) in self._loops.cuts:
+        is_judged = (self._items.varies and not self._items.differs) or any(
+            feed.judges_sizes for feed, _ in self._loop.feeds(self._real_turns, has_left=False)
+        )
+        if varies and not is_judged and (loop.place, loop.name) in self._loops.cuts:
             loop.cut()["varies"] = True
 
     def _feeds(self) -> Any:
@@ -327,7 +330,7 @@ class Skipper:
             first = first._replace(item=item, is_taken=True)
         skipped, held, largest = Skipped(), first, Largest(items.largest, self._reading)
         feeds = self._feeds() if items.has_data else []
-        self._guess_length(feeds)
+        self._guess_length(feeds or [pair for pair in self._feeds() if pair[0].ends_its_loop])
         is_imagined = bool(feeds) or self._memory.is_fixed
         if first.is_taken and items.has_data:
             largest.offer(first.turn, first.item, items.varies)
@@ -371,7 +374,7 @@ class Skipper:
         items = self._items
         if is_imagined is None:
             is_imagined = items.has_data and not items.waiting and (bool(self._feeds()) or not items.is_listed)
-        if (is_imagined or items.lag) and items.length is not None and turn > items.length:
+        if (is_imagined or items.lag or self._is_length_guessed) and items.length is not None and turn > items.length:
             return None
         item = items.imagined(turn) if is_imagined else items.take()
         if item is END:
@@ -447,6 +450,7 @@ class Skipper:
             self._account(rehearsal, skipped, self._paths.all.get(turn.key))  # type: ignore[arg-type]
             for feed, each in self._feeds():
                 feed.drop(each * (imagined if items.has_data else 0 if loop.is_users else skipped.turns))
+            self._loops.counters.advance(loop, skipped.turns)
             items.pass_over(imagined)
             loop.turn = turn.turn - 1
         if largest is not None:
@@ -462,7 +466,7 @@ class Skipper:
         items = self._items
         if not items.has_data or self._feeds():
             return
-        if items.varies or largest.kept:
+        if items.differs or largest.kept:
             cut = self._note_cut()
             cut.update(varies=True, is_largest_seen=not self._is_unread, seen=self._reading.count + self._real_turns)
             cut["longest"] = max(items.largest[1], cut["longest"])

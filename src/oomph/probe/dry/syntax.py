@@ -1,6 +1,7 @@
 """The user's source as syntax trees, whose nodes have the same names in the code that runs and in what reads it."""
 
 import ast
+import bisect
 import re
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
@@ -27,13 +28,29 @@ class _Guards(ast.NodeTransformer):
         return node if isinstance(node, ast.expr) else super().visit(node)
 
 
+def _split_at_assignments(assignments: List[Any], named: Dict[str, List[Any]]) -> None:
+    """After `step = session.run(...)`, `step` is another number than it was at the start of the turn."""
+    lines: Dict[str, List[int]] = {}
+    for node in assignments:
+        read = {getattr(part, "site", None) for part in ast.walk(node.value)}
+        for target in (part for whole in node.targets for part in getattr(whole, "elts", [whole])):
+            if target.site in named and target.site not in read:
+                lines.setdefault(target.site, []).append(node.lineno)
+    for site, starts in lines.items():
+        starts.sort()
+        for node in named[site]:
+            node.site = f"{bisect.bisect_right(starts, node.lineno)}:{site}"
+
+
 def parsed(source: Any, path: str) -> Any:
-    """Gives each node a `site`. A variable or a dotted name has one site throughout its function.
+    """Gives each node a `site`. A variable or a dotted name has one site until a call gives it a new value.
 
     The tree's `takers` are the calls for which `may_take` holds.
     """
     tree: Any = _Guards().visit(ast.parse(source, path))
     waiting, count, tree.takers = [(tree, 0)], 0, []
+    named: Dict[str, List[Any]] = {}
+    assignments = []
     while waiting:
         node, scope = waiting.pop()
         count += 1
@@ -42,8 +59,13 @@ def parsed(source: Any, path: str) -> Any:
         node.path = path
         if type(node) is ast.Call and may_take(node):
             tree.takers.append(node)
+        if type(node) is ast.Assign and type(node.value) is ast.Call:
+            assignments.append(node)
+        if dotted:
+            named.setdefault(node.site, []).append(node)
         inner = count if isinstance(node, SCOPES) else scope
         waiting += [(child, inner) for child in ast.iter_child_nodes(node) if child._fields or child._attributes]
+    _split_at_assignments(assignments, named)
     return tree
 
 

@@ -32,6 +32,7 @@ _HARMLESS = re.compile(
     r"|tensorboardX|torch\.utils\.tensorboard|torch\.optim\.lr_scheduler|torch\.serialization\.save)\b"
     r"|torch\.[\w.]*(?:Tensor|TensorBase|Parameter)\.(?:item|tolist|size|numel|dim)$"
     r"|torch\.[\w.]*\.(?:state_dict|set_epoch|synchronize|empty_cache)$"
+    r"|(?:_?random\.Random|numpy\.random\.[\w.]*(?:RandomState|Generator))\.(?:shuffle|permutation)$"
 )
 
 

@@ -93,6 +93,8 @@ class Rehearsal:
             self._watch_size((site, "longest"), longest)
             if kind is dict:
                 watched.setdefault((site, "among"), set()).add(id(value))
+            if kind in (list, tuple) and set(map(type, value)) == {int}:
+                self._watch((site, "largest"), max(value))
         elif value is not BLANK and kind is not _Label:
             watched.setdefault((site, "among"), set()).add(value if kind in (bool, str) else id(value))
 

@@ -16,6 +16,7 @@ def install(run: DryRun) -> None:
     def announce() -> None:
         run.facts.update(settings, framework=f"jax {compat.jax.__version__}", compiler="cpu")
         run.facts.setdefault("dialect", "jax")
+        run.loops.readings.number_readers.append(memory.number_in)
         others = run.loops.block_of
         run.loops.block_of = lambda value: memory.block_of(value) or others(value)
 

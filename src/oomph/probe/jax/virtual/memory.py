@@ -28,6 +28,7 @@ class Lease:
     def __init__(self, ledger: Ledger, block: Block, role: int) -> None:
         made_up.begin()
         self.ledger, self.block = ledger, block
+        self.values: Any = None  # of a single number: its array's own memory
         ledger.add(block, role)
 
     def __del__(self) -> None:
@@ -52,6 +53,13 @@ class Memory:
     def block_of(self, array: Any) -> Optional[Block]:
         return next((lease.block for lease in self.leases_of(array) if lease), None)
 
+    def number_in(self, value: Any) -> Optional[int]:
+        """The whole number that an array truly holds, if it does."""
+        if type(value) is not compat.Array or value.shape or value.dtype.kind not in "iu":
+            return None
+        lease = next(filter(None, self.leases_of(value)), None)
+        return int(lease.values) if lease and lease.block.is_known else None
+
     def zeros(self, shape: Tuple[int, ...], dtype: Any) -> Any:
         """NumPy's view of zeros that cost nothing."""
         return self._view(self._address(shape, dtype), shape, dtype)[1]
@@ -61,8 +69,10 @@ class Memory:
         owner = None if values is None else np.empty(int(np.prod(shape)) * dtype.itemsize + _ALIGNMENT, np.uint8)
         address = self._address(shape, dtype) if owner is None else -(-owner.ctypes.data // _ALIGNMENT) * _ALIGNMENT
         window, view = self._view(address, shape, dtype)
-        if values is not None:
+        if owner is not None:
             view[...] = values
+            if not shape:
+                lease.values = np.ndarray((), dtype, owner, address - owner.ctypes.data)
         lease.block.has_data, lease.block.is_known = values is not None, is_known
         array = compat.over(view, device)
         if array.unsafe_buffer_pointer() == address:

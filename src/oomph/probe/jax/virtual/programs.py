@@ -7,6 +7,7 @@ from ...dry.operations import Step
 from ...dry.session import DryRun
 from . import compat, operations, values
 from .compat import Executable, Source, np
+from .counters import Arithmetic, Counter, is_whole_number
 from .flow import Flow, flow_of
 from .memory import Lease, Memory, bytes_of
 from .training import Call, Training, Where, where
@@ -73,6 +74,10 @@ class Program:
         self._loaded: List[Lease] = []
         self._source: Optional[Source] = None  # until its operations are recorded
         self._step: Optional[Step] = None
+        self._arithmetic: Optional[Arithmetic] = None
+        self._places: List[Optional[int]] = []  # of the arguments that the compiler kept, among all of them
+        self._argument_count = 0
+        self._counters: Dict[int, Counter] = {}  # by result
         self._is_small = (
             executable.temporaries <= _MOST_TEMPORARIES
             and not (executable.has_effects or executable.writes_references)
@@ -83,6 +88,9 @@ class Program:
         self._flow = flow_of(source.jaxpr, {})
         read = {id(source.jaxpr.invars[position]) for position in self._flow.read_by_model}
         self._read_by_model = [id(argument) in read for argument in source.arguments]
+        places = {id(argument): place for place, argument in enumerate(source.jaxpr.invars)}
+        self._arithmetic, self._argument_count = Arithmetic(source.jaxpr), len(places)
+        self._places = [places.get(id(argument)) for argument in source.arguments]
         self._names, self._result_names = source.names, source.result_names
         self._donated, self._constants, self._source = source.donated, constants, source
         self._is_small = self._is_small and all(size <= _LARGEST_CONSTANT for size, _ in constants)
@@ -100,7 +108,7 @@ class Program:
         self._load()
         computed, is_known = self._compute(call, arrays)
         donors = self._donors(call, leases)
-        counters = self._counters(call, arrays) if computed is None else {}
+        numbers = self._numbers(call, arrays) if computed is None else {}
         results = []
         for index, (shape, dtype) in enumerate(call.results):
             shards = []
@@ -108,10 +116,11 @@ class Program:
                 lease = leases[donors[index]][number] if index in donors else None
                 origin = (at.place, "", self.name, shape, dtype.name)
                 lease = lease or memory.lease(bytes_of(shape, dtype), device, origin, roles[index])
-                found = self._made_up(index, counters) if computed is None else computed[index][number]
-                shards.append(memory.array(shape, dtype, device, lease, found, is_known))
+                found = numbers.get(index, self._made_up(index)) if computed is None else computed[index][number]
+                shards.append(memory.array(shape, dtype, device, lease, found, is_known or index in numbers))
             results.append(executable.result(index, shards))
         self._use_temporaries(at, passing)
+        self._follow_counters(call, results)
         for position in donors.values():
             if compat.shards_of(kept[position]) and memory.leases_of(kept[position]) == leases[position]:
                 kept[position].delete()
@@ -168,18 +177,31 @@ class Program:
         # Made-up values must not look like a fault.
         return [[np.nan_to_num(shard, nan=0.5) for shard in shards] for shards in computed], False
 
-    def _made_up(self, index: int, counters: Dict[int, Any]) -> Any:
+    def _made_up(self, index: int) -> Any:
         shape, dtype = self._executable.results[index]
         if bytes_of(shape, dtype) > values.TINY:
             return None
         is_index = bool(shape) and dtype.kind in "iu"
-        return counters.get(index, 0 if is_index else self._policy.value(dtype.kind, self.name))
+        return 0 if is_index else self._policy.value(dtype.kind, self.name)
 
-    def _counters(self, call: Call, arrays: List[Any]) -> Dict[int, Any]:
-        """A whole number that a step takes and gives back most likely counts the steps."""
-        taken = [at for at, (shape, dtype) in enumerate(call.arguments) if not shape and dtype.kind in "iu"]
-        given = [at for at, (shape, dtype) in enumerate(call.results) if not shape and dtype.kind in "iu"]
-        return {index: compat.view_of(compat.shards_of(arrays[at])[0]) + 1 for index, at in zip(given, taken)}
+    def _numbers(self, call: Call, arrays: List[Any]) -> Dict[int, Any]:
+        """The results that follow from true whole numbers alone."""
+        if self._arithmetic is None or not any(is_whole_number(*kind) for kind in call.results):
+            return {}
+        arguments: List[Any] = [None] * self._argument_count
+        for place, kind, blocks, array in zip(self._places, call.arguments, call.blocks, arrays):
+            if place is not None and is_whole_number(*kind) and all(block.is_known for block in blocks):
+                arguments[place] = compat.view_of(compat.shards_of(array)[0])
+        results = self._arithmetic.results(arguments)[: len(call.results)]
+        return {index: number for index, number in enumerate(results) if number is not None}
+
+    def _follow_counters(self, call: Call, results: List[Any]) -> None:
+        """What comes of a number that the job passes in afresh is made again in the next real turn."""
+        for index, (shape, dtype) in enumerate(call.results):
+            if not shape and dtype.kind in "iu" and (shape, dtype) in call.arguments:
+                counter = self._counters.setdefault(index, Counter())
+                counter.follow([lease for lease in self._memory.leases_of(results[index]) if lease])
+                self._machine.run.loops.counters.add(counter)
 
     def _donors(self, call: Call, leases: List[List[Optional[Lease]]]) -> Dict[int, int]:
         """Which argument's memory each result takes over. As in JAX, a match in shape comes before one in size."""

@@ -38,7 +38,9 @@ MIRRORED_STRATEGY = _python("distribute.mirrored_strategy")
 CROSS_DEVICE = _python("distribute.cross_device_ops")
 DATASET = _python("data.ops.dataset_ops").DatasetV2
 BEFORE_ITERATING = "_apply_debug_options"
-map_structure = _python("util.nest").map_structure
+map_structure, flatten = _python("util.nest").map_structure, _python("util.nest").flatten
+random_seed = _python("framework.random_seed")
+_datasets, _iterators = _python("data.ops.dataset_ops"), _python("data.ops.iterator_ops")
 GRADIENT_FUNCTION = backprop._gradient_function.__code__
 LAYERS = (
     "keras.src.layers.layer",
@@ -110,6 +112,38 @@ def fed_tensor(key: Any) -> Any:
     return key.deref() if hasattr(key, "deref") else key
 
 
+def feed_key(tensor: Any, is_version_2: bool) -> Any:
+    return (getattr(tensor, "ref", None) or tensor.experimental_ref)() if is_version_2 else tensor
+
+
+def is_adapter(dataset: Any) -> bool:
+    """It only gives another data set the methods of TensorFlow 1."""
+    return isinstance(dataset, _datasets.DatasetV1Adapter)
+
+
+def parts_of_elements(dataset: Any) -> Iterator[Tuple[Any, Any]]:
+    """The shape and the type of each."""
+    return zip(
+        flatten(_datasets.get_legacy_output_shapes(dataset)), flatten(_datasets.get_legacy_output_types(dataset))
+    )
+
+
+def starts_of_iterators() -> Iterator[Tuple[Any, str, Callable[..., Tuple[Any, Any]]]]:
+    """Methods, each with a function from its result and arguments to a handle or an operation, and the data set."""
+    owned = getattr(_iterators, "OwnedIterator", None) or getattr(_iterators, "IteratorV2", None)
+    if hasattr(owned, "_create_iterator"):
+        yield owned, "_create_iterator", lambda _, own, dataset: (own._iterator_resource, dataset)
+    yield _iterators.Iterator, "make_initializer", lambda start, own, dataset, name=None: (start, dataset)
+
+    def of_graph(iterator: Any, dataset: Any, *args: Any, **kwargs: Any) -> Tuple[Any, Any]:
+        start = getattr(iterator, "_initializer", None)
+        handle = iterator._iterator_resource
+        return start or (handle if isinstance(handle, ops.EagerTensor) else handle.op), dataset
+
+    yield _datasets.DatasetV1, "_make_one_shot_iterator", of_graph
+    yield _datasets.DatasetV1, "_make_initializable_iterator", of_graph
+
+
 def checkpoint_shapes(prefix: bytes) -> Tuple[Dict[str, List[int]], Callable[[str], Any]]:
     reader = sys.modules["tensorflow"].compat.v1.train.NewCheckpointReader(prefix.decode())
     return reader.get_variable_to_shape_map(), reader.get_tensor
@@ -145,3 +179,9 @@ def is_compiling() -> bool:
             return bool(frame.f_locals["self"]._jit_compile)
         frame = frame.f_back
     return False
+
+
+def stopping_hooks() -> Tuple[Any, Any]:
+    return _python("training.basic_session_run_hooks").StopAtStepHook, _python(
+        "training.evaluation"
+    )._StopAfterNEvalsHook

@@ -11,7 +11,7 @@ from .containers import buffers_in
 from .control import Caller
 from .hosted import next_batch
 from .nodes import Library, Node, Unmodelled
-from .real import value_of
+from .real import Real, value_of
 from .schedule import Task
 from .tensors import Value, Variable
 
@@ -67,6 +67,11 @@ def _taken_in(call: "Call", tensor: Any) -> Value:
     return value
 
 
+def _cardinality(real: Real, dataset: Any) -> int:
+    """Negative if it is not known."""
+    return int(real.run("DatasetCardinality", 1, [dataset], ())[0]._numpy())
+
+
 def _batches(call: "Call", dataset: Any, types: List[int], sizes: List[int]) -> Iterator[Tuple[Any, bool]]:
     """`sizes` are those of the state after each turn. While it grows, no turn is skipped."""
     real, place = call.real, call.node.source.place
@@ -74,12 +79,13 @@ def _batches(call: "Call", dataset: Any, types: List[int], sizes: List[int]) -> 
     iterator, *deleter = real.run("AnonymousIteratorV2", 2, [], attributes)
     real.run("MakeIterator", 0, [dataset, iterator], ())
     try:
-        extents = []
+        extents, steps = [], call.machine.steps
         while len(sizes) < _FIRST_TURNS or sizes[-1] > sizes[-2]:
             batch = next_batch(real, iterator, types)
             if batch is END:
                 return
             extents.append(extent_of(batch))
+            counts = steps.counts()
             yield batch, False
         cut = call.machine.run.loops.cuts.setdefault((place, "data set"), new_cut(len(sizes)))
         cut.update(is_training=call.updates_weights, is_rising=False, varies=cut["varies"] or len(set(extents)) > 1)
@@ -87,6 +93,10 @@ def _batches(call: "Call", dataset: Any, types: List[int], sizes: List[int]) -> 
         cut.update(turns=len(sizes) + len(survey.items), seen=max(cut["seen"], len(sizes) + survey.count))
         if survey.is_complete:
             cut.update(is_largest_seen=True, length=len(sizes) + survey.count)
+        length = len(sizes) + survey.count if survey.is_complete else _cardinality(real, dataset)
+        skipped = max(length - len(sizes) - len(survey.items), 0)
+        for variable, count in steps.counts().items():
+            variable.count = count + skipped * (count - counts.get(variable, count))
         for batch in survey.items:
             yield batch, survey.count > len(survey.items) or not survey.is_complete
     finally:

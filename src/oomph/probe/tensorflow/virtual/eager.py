@@ -5,6 +5,7 @@ import weakref
 from typing import Any, Dict, List, Optional, Sequence
 
 from ...core import sites
+from ...core.sites import attributes_of
 from ...dry.ledger import HOST
 from . import compat
 from .containers import Items
@@ -41,6 +42,21 @@ def _without_a_copy(to_array: Any, made_up: Any) -> Any:
     return array_of
 
 
+def _number_in(value: Any) -> Optional[int]:
+    """The whole number that a tensor or a variable truly holds, if it does."""
+    if type(value) in (int, float, bool, str):
+        return None
+    inner = attributes_of(value).get("_value", value)  # Keras 3's variable holds TensorFlow's
+    tensor = attributes_of(inner).get("_handle", inner)
+    if not isinstance(tensor, compat.ops.EagerTensor):
+        return None
+    tag = getattr(tensor, _TAG, None)
+    if tag is not None and isinstance(tag.content, Variable):
+        return tag.content.count
+    is_number = tensor.dtype.is_integer and not tensor._rank() and (tag is None or tag.is_known)
+    return int(tensor._numpy()) if is_number else None
+
+
 class Eager:
     def __init__(self, machine: Machine) -> None:
         self._machine, self._ledger, self._real = machine, machine.run.ledger, machine.real
@@ -48,6 +64,7 @@ class Eager:
         self._variables: Dict[str, Variable] = {}
         self._tapes = 0
         hooks = machine.run.hooks
+        machine.run.loops.readings.number_readers.append(_number_in)
 
         def refuse(*args: Any) -> None:
             raise compat.eager_core._FallbackException("dry run")  # each operation then goes by way of execute()

@@ -4,9 +4,10 @@ import weakref
 from typing import TYPE_CHECKING, Any, List, Sequence
 
 from ...dry.batches import END
-from ...dry.feeds import Feed
 from ...dry.ledger import HOST, INPUTS
+from ...dry.streams import Findings, Stream, Unread
 from . import compat
+from .datasets import FINDINGS
 from .nodes import Node, Unmodelled
 from .real import Real, is_for_the_host, value_of
 from .shapes import is_whole
@@ -25,6 +26,7 @@ def apply(call: "Call", node: Node, inputs: List[Value]) -> List[Value]:
     kinds = {kind.name for kind in (*types, *(value.dtype for value in inputs))}
     if not is_for_the_host(operation) and not kinds & {"resource", "variant", "string"}:
         return []
+    call.uses_the_host = True
     is_known = all(value.is_known or isinstance(value.content, Variable) for value in inputs)
     if operation.endswith("Summary") and not (is_known and operation.startswith("Write")):
         return [Value((), kind) for kind in types] or [Value((), compat.dtypes.bool)]
@@ -32,6 +34,7 @@ def apply(call: "Call", node: Node, inputs: List[Value]) -> List[Value]:
         raise Unmodelled("Dataset.reduce with a model's variables, outside tf.function")
     if any(value.dtype.name in ("resource", "variant") and value.tensor is None for value in inputs):
         return call.computed(node, inputs) or [Value((), compat.dtypes.bool)]
+    call.machine.steps.share(inputs)
     results = (_read if operation in READS else _really)(call, node, inputs)
     is_from_pipeline = "GetNext" in operation or operation == "OptionalGetValue"
     if not is_known and "PyFunc" in operation and any(value.shape for value in results):
@@ -66,20 +69,26 @@ def next_batch(real: Real, iterator: Any, types: Sequence[int]) -> Any:
 
 
 def _read(call: "Call", node: Node, inputs: List[Value]) -> List[Value]:
-    """A batch that was found by reading ahead comes first."""
     iterator, real, types = inputs[0].tensor, call.real, node.attributes["output_types"]
-    if call.machine.devices.has_several_gpus:  # to read one replica's share alone would wait on the others for ever
-        return _really(call, node, inputs)
-    feed = getattr(iterator, _FEED, None)
+    loops, varies = call.machine.run.loops, may_vary(node.attributes["output_shapes"])
+    feed: Any = getattr(iterator, _FEED, None)
     if feed is None:
-        feed, reference = Feed(may_vary(node.attributes["output_shapes"])), weakref.ref(iterator)
-        feed.read_on = lambda: next_batch(real, reference(), types)
+        reference, findings = weakref.ref(iterator), getattr(iterator, FINDINGS, None) or Findings()
+        if call.machine.devices.has_several_gpus:  # to read one replica's share alone would wait on the others for ever
+            feed = Unread(loops, varies)
+        else:
+            feed = Stream(loops, lambda: next_batch(real, reference(), types), findings, varies)
         setattr(iterator, _FEED, feed)
-        call.machine.run.loops.feeds.add(feed)
-    batch = feed.waiting.popleft() if feed.waiting else feed.read_on()
-    if batch is END:
-        return _really(call, node, inputs)  # which says so in its own way
-    feed.note(batch)
+    if isinstance(feed, Unread):
+        results = _really(call, node, inputs)
+        feed.note(results)
+        return results
+    batch = feed.take()
     if node.operation.endswith("AsOptional"):
-        batch = real.run("OptionalFromValue", 1, batch, ("Toutput_types", list(types)))
+        if batch is END:
+            batch = real.run("OptionalNone", 1, [], ())
+        else:
+            batch = real.run("OptionalFromValue", 1, batch, ("Toutput_types", list(types)))
+    elif batch is END:
+        raise compat.errors.OutOfRangeError(None, None, "End of sequence")
     return [value_of(tensor) for tensor in batch]

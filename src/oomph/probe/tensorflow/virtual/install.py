@@ -5,12 +5,14 @@ from .devices import Devices
 from .eager import Eager
 from .machine import Machine
 from .origins import Origins
-from .pipelines import keep_lean
+from .pipelines import Pipelines
 from .sessions import Sessions
+from .stops import follow_stopping_hooks
 
 
 def install(run: DryRun, version: str) -> None:
     machine = Machine(run, version, Devices(run), Origins(run))
     Sessions(machine)
     Eager(machine)
-    keep_lean(machine)
+    Pipelines(machine)
+    follow_stopping_hooks(run)

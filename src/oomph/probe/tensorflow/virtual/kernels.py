@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, Any, Callable, Dict, List, Optional, Sequence, Set, Tuple
 
 from ...dry.ledger import ACTIVATIONS, GRADIENTS, HOST, OPTIMIZER, OTHER, PARAMETERS, WORKSPACE, Origin
-from . import checkpoints, compat, containers, control, data_loops, hosted, reuse, scratch, variables
+from . import checkpoints, compat, containers, control, data_loops, hosted, reuse, scratch, steps, variables
 from .compat import numpy
 from .nodes import BACKWARD, UPDATE, Node, Program, Unmodelled
 from .operations import Applied
@@ -31,10 +31,16 @@ class Call:
         self.applied: List[Applied] = []
         self.batch: List[Shape] = []  # of what was fed, or came from the input pipeline
         self.kinds: Set[str] = set()
-        self.reads_weights = self.updates_weights = self.saves = False
+        self.reads_weights = self.updates_weights = self.saves = self.uses_the_host = False
+        self.decisions: List[Value] = []  # numbers that follow from a counter, and may decide a branch or a size
         self._copies: Dict[Tuple[Value, int], Tuple[Optional[Buffer], Task]] = {}
         self.node: Node
         self.task: Task
+
+    @property
+    def is_plain_evaluation(self) -> bool:
+        has_effects = self.saves or self.uses_the_host or any(task.is_update for task in self.tasks)
+        return self.reads_weights and BACKWARD not in self.kinds and not has_effects
 
     def barrier(self, after: List[Task]) -> Task:
         self.tasks.append(Task(after, HOST))
@@ -84,6 +90,7 @@ class Call:
         self.node, self.task = node, task
         task.rank = node.rank
         self.kinds.add(task.kind)
+        self.decisions += steps.decisions_among(node, inputs)
         if data_loops.has_part_in(node, inputs, program):
             self.tasks.append(task)
             return data_loops.apply(self, node, inputs, program.library)
@@ -191,6 +198,7 @@ class Call:
                 value = self.make(shape, dtype, over)
             value.data = data[index].data if data else None
             results.append(value)
+        steps.follow(node, inputs, results)
         self._add_scratch(node, inputs, results, is_on_cpu)
         return results
 

@@ -17,7 +17,9 @@ from .nodes import BACKWARD, FORWARD, UPDATE, Node, Program, Unmodelled
 from .operations import Recorder
 from .origins import Origins
 from .real import Real
+from .repeats import Repeats
 from .shapes import Shapes
+from .steps import Steps
 from .tensors import Hold, Shape, Value, Variable, count_of
 
 _ENOUGH_REPEATS = 12  # of one call at one level of memory, after which it adds nothing to the ledger
@@ -35,9 +37,11 @@ class Machine:
         self.run, self.devices, self.origins, self._version = run, devices, origins, version
         self._ledger, self.is_version_2 = run.ledger, not version.startswith("1.")
         self.real, self.shapes = Real(run), Shapes()
+        self.steps = Steps(run, self.real)
         self.weight_shapes: Set[Shape] = set()
         self.saved_shapes: Dict[bytes, Shape] = {}  # of what was left out of the checkpoints
         self.has_weights = False
+        self._answers = Repeats(run.ledger)
         self._recorder = Recorder(run)
         self._lock = threading.RLock()
         self._repeats: Dict[Any, int] = Counter()
@@ -79,7 +83,17 @@ class Machine:
         self, program: Program, arguments: Sequence[Value], store: Dict[str, Variable], device: int
     ) -> Tuple[List[Value], List[Hold]]:
         """The results live for as long as their holds."""
-        call = Call(self, store)
+        for _ in self.steps.passed_over(program):
+            self._run_once(program, arguments, store, device)
+        repeated = self._answers.answer(program, arguments)
+        if repeated is None:
+            return self._run_once(program, arguments, store, device)
+        return repeated, self.holds_on(repeated)
+
+    def _run_once(
+        self, program: Program, arguments: Sequence[Value], store: Dict[str, Variable], device: int
+    ) -> Tuple[List[Value], List[Hold]]:
+        call, counts, live = Call(self, store), self.steps.counts(), self._ledger.live
         call.batch = [value.shape for value in arguments if value.content is None]
         try:
             results = Walk(call, program, device, None).run(arguments)
@@ -87,10 +101,15 @@ class Machine:
         except Unmodelled as error:
             self.give_up(call, error)
         holds = self.holds_on(results)
+        self.steps.note(program, counts, call.decisions)
         if program.is_compiled:
             self.run.note("compiled", "XLA")
         with self._lock:
+            ledger = self._ledger
+            high, ledger.high = ledger.high, ledger.live
             self._account(call, (id(program), hash(tuple(call.batch))))
+            self._answers.learn(program, arguments, call, results, live)
+            ledger.high = max(ledger.high, high)
         return results, holds
 
     def give_up(self, call: Call, error: Unmodelled) -> None:
@@ -132,6 +151,8 @@ class Machine:
     def count_step(self, call: Call) -> None:
         ledger = self._ledger
         ledger.operations += len(call.tasks)
+        if any(task.is_update for task in call.tasks):
+            self._answers.forget()
         if BACKWARD in call.kinds:
             ledger.backwards += not self._has_gradients
             ledger.trained, self._has_gradients = ledger.call, True

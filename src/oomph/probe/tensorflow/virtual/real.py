@@ -2,7 +2,8 @@
 
 import re
 import threading
-from typing import Any, Dict, List, Optional, Sequence
+from contextlib import contextmanager
+from typing import Any, Dict, Iterator, List, Optional, Sequence
 
 from ...core.arena import untouched_mapping
 from ...dry.session import DryRun
@@ -53,11 +54,16 @@ class Real:
         self._answers: Dict[Any, List[Any]] = {}
 
     def run(self, operation: str, count: int, tensors: Sequence[Any], attributes: Any, device: str = "") -> List[Any]:
-        context, was_inside = compat.context.context(), self.thread.is_inside
-        self.thread.is_inside = True
+        context = compat.context.context()
+        with self.aside(), context.device(device or "/device:CPU:0"):
+            return list(compat.real_execute(operation, count, list(tensors), attributes or None, context) or ())
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Eager operations really run meanwhile."""
+        was_inside, self.thread.is_inside = self.thread.is_inside, True
         try:
-            with context.device(device or "/device:CPU:0"):
-                return list(compat.real_execute(operation, count, list(tensors), attributes or None, context) or ())
+            yield
         finally:
             self.thread.is_inside = was_inside
 

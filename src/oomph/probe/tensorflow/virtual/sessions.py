@@ -4,12 +4,10 @@ import re
 import weakref
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Set
 
-from ...dry.batches import END
-from ...dry.feeds import Feed
 from . import compat
 from .compat import numpy
 from .graph_size import GraphSize
-from .hosted import READS, may_vary
+from .iterators import Iterators, starts_among, streams_among
 from .machine import Machine
 from .nodes import Program
 from .programs import Draft, upstream
@@ -25,15 +23,15 @@ class _Route(NamedTuple):
     really_fetched: List[Any]
     really_run: List[Any]
     program: Optional[Program]  # None if it is all real
-    reads_a_pipeline: bool = False  # and does nothing else that is real, so that it can be read ahead
+    reads: List[Any]  # of the real operations, those that take a batch from a stream
+    starts: List[Any]  # and those that start an iterator
 
 
 class _State:
-    def __init__(self, config: Any) -> None:
-        self.config = config
+    def __init__(self, config: Any, iterators: Iterators) -> None:
+        self.config, self.iterators = config, iterators
         self.variables: Dict[str, Variable] = {}
         self.routes: Dict[Any, _Route] = {}
-        self.feeds: Dict[Any, Feed] = {}
 
 
 class Sessions:
@@ -46,7 +44,12 @@ class Sessions:
         def initialize(session: Any, target: str = "", graph: Any = None, config: Any = None) -> None:
             if target:
                 machine.run.refuse("the job's session runs on a server, and oomph plans only local ones")
-            self._states[session] = _State(config)
+            reference = weakref.ref(session)
+
+            def fetch(tensors: List[Any], feeds: Dict[Any, Any]) -> Any:
+                return self._really(reference(), None, [], tensors, feeds, None, None)
+
+            self._states[session] = _State(config, Iterators(machine.run.loops, fetch))
             start(session, target, graph, machine.devices.for_session(config))
 
         def do_run(session: Any, handle: Any, targets: Any, fetches: Any, feeds: Any, *rest: Any) -> List[Any]:
@@ -67,14 +70,11 @@ class Sessions:
         key = tuple(tuple(part.name for part in parts) for parts in (targets, fetches, fed))
         if key not in state.routes:
             state.routes[key] = self._route(session.graph, state, targets, fetches, fed)
-        fetched, really_run, program, reads_a_pipeline = state.routes[key]
+        route = state.routes[key]
+        fetched, program, arrays = route.really_fetched, route.program, self._run_really(session, route, feeds)
         if program is None:
-            return list(self._really(session, None, targets, fetches, feeds, None, None))
-        arrays = list(feeds.values())
-        if reads_a_pipeline:
-            arrays += self._read(session, fetched, feeds)
-        elif fetched or really_run:
-            arrays += self._really(session, None, really_run, fetched, feeds, None, None)
+            return arrays
+        arrays = [*feeds.values(), *arrays]
         machine.origins.dialect = "keras-tf1" if machine.origins.dialect.startswith("keras") else "tf1"
         tensors = fed + fetched
         arguments = [value_of_array(array, tensor.dtype.base_dtype) for array, tensor in zip(arrays, tensors)]
@@ -87,25 +87,21 @@ class Sessions:
         del holds, kept
         return answers
 
-    def _read(self, session: Any, fetched: List[Any], feeds: Dict[Any, Any]) -> Any:
-        """A batch that was found by reading ahead comes first."""
-        handles = (array.item() for array in map(numpy.asarray, feeds.values()) if _is_text(array))
-        key, known = (*(tensor.name for tensor in fetched), *handles), self._states[session].feeds
-        if key not in known:
-            known[key] = Feed(may_vary([t.shape.as_list() if t.shape.ndims is not None else None for t in fetched]))
-            self._machine.run.loops.feeds.add(known[key])
-        feed, reference = known[key], weakref.ref(session)
-
-        def read_on() -> Any:
-            try:
-                return self._really(reference(), None, [], fetched, feeds, None, None)
-            except compat.errors.OutOfRangeError:
-                return END
-
-        feed.read_on = read_on
-        batch = feed.waiting.popleft() if feed.waiting else self._really(session, None, [], fetched, feeds, None, None)
-        feed.note(batch)
-        return batch
+    def _run_really(self, session: Any, route: _Route, feeds: Dict[Any, Any]) -> List[Any]:
+        """Batches come from the streams, and the real session does the rest."""
+        iterators, fetches = self._states[session].iterators, route.really_fetched
+        batches = iterators.take(route.reads, feeds)
+        taken = {tensor.name: array for tensor, array in batches}
+        rest, found = [tensor for tensor in fetches if tensor.name not in taken], []
+        if rest or route.really_run:
+            feeds = dict(feeds)
+            for tensor, batch in batches:
+                key = compat.feed_key(tensor, self._machine.is_version_2)
+                feeds[key] = numpy.asarray(batch, tensor.dtype.as_numpy_dtype)
+            found = self._really(session, None, route.really_run, rest, feeds, None, None)
+            iterators.note(route.starts, feeds, zip(rest, found))
+        taken.update(zip((tensor.name for tensor in rest), found))
+        return [taken[tensor.name] for tensor in fetches]
 
     def _route(self, graph: Any, state: _State, targets: List[Any], fetches: List[Any], fed: List[Any]) -> _Route:
         given = {tensor.name for tensor in fed}
@@ -115,7 +111,7 @@ class Sessions:
         sources = {op for op in operations if op not in of_the_model and _is_source(op)}
         virtual = upstream(wanted, lambda tensor: tensor.name in given, sources)
         if not virtual or (sources and not of_the_model and all(op.type != "VariableV2" for op in virtual)):
-            return _Route([], [], None)
+            return _Route(fetches, targets, None, streams_among(operations, targets), starts_among(operations))
         used = [*fetches, *(tensor for operation in virtual for tensor in operation.inputs)]
         used = list({t.name: t for t in used if t.op in sources and t.name not in given}.values())
         # A table's or an iterator's handle cannot be fetched, so what the model does with one is made up.
@@ -126,13 +122,9 @@ class Sessions:
         counters = [op for op in virtual if op.type in ("Assign", "AssignVariableOp") and op not in of_the_model]
         really_run = [op for op in {*controls} if op in sources] + [op for op in counters if _is_at_top(op)]
         draft = Draft(graph, fed + fetched, self._machine, is_function=False)
-        real = {op.type for op in upstream([tensor.op for tensor in fetched], lambda tensor: tensor.name in given)}
-        only_reads = not really_run and not real.isdisjoint(READS) and not any("PyFunc" in kind for kind in real)
-        return _Route(fetched, really_run, draft.program(fetches, targets, state.config, sources), only_reads)
-
-
-def _is_text(array: Any) -> bool:
-    return not array.shape and array.dtype.kind in "OSU"
+        real = upstream([*(tensor.op for tensor in fetched), *really_run], lambda tensor: tensor.name in given)
+        program = draft.program(fetches, targets, state.config, sources)
+        return _Route(fetched, really_run, program, streams_among(real, really_run), starts_among(real))
 
 
 def _is_handle(tensor: Any) -> bool:

@@ -4,6 +4,7 @@ from typing import Any, Optional, Tuple
 
 from ...dry.ledger import HOST, INPUTS, OTHER, Block, Ledger, Origin
 from ...guard import made_up
+from .compat import numpy
 
 Shape = Tuple[int, ...]
 _NEGLIGIBLE = 64  # bytes: shapes, flags and scalars, which would be most of the ledger
@@ -45,7 +46,7 @@ class Buffer:
 class Value:
     """`data` is a NumPy array if the contents are known. `tensor` is a real one, and `content` what a handle is for."""
 
-    __slots__ = ("buffer", "content", "data", "dtype", "shape", "tensor")
+    __slots__ = ("buffer", "content", "data", "dtype", "formula", "shape", "tensor")
 
     def __init__(
         self,
@@ -58,6 +59,7 @@ class Value:
     ) -> None:
         self.shape, self.dtype, self.buffer = shape, dtype, buffer
         self.data, self.tensor, self.content = data, tensor, content
+        self.formula: Any = None  # how a number follows from a counter: see `steps`
 
     @property
     def size(self) -> int:
@@ -104,6 +106,17 @@ class Variable:
         if buffer is not None:
             buffer.is_pinned, buffer.role = True, self.role
             buffer.origin = (*self.origin[:3], value.shape, value.dtype.name)
+
+    @property
+    def count(self) -> Optional[int]:
+        """The whole number that it truly holds, if it does."""
+        value = self.value
+        is_number = value is not None and value.data is not None and not value.shape and self.dtype.is_integer
+        return int(value.data) if is_number else None  # type: ignore[union-attr]
+
+    @count.setter
+    def count(self, count: int) -> None:
+        self.value = Value((), self.dtype, data=numpy.asarray(count, self.dtype.as_numpy_dtype))
 
     def let_go(self) -> None:
         self._hold = None

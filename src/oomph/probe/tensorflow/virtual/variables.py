@@ -7,6 +7,7 @@ from . import compat
 from .compat import numpy
 from .nodes import UPDATE, Node, Unmodelled
 from .shapes import is_whole
+from .steps import is_a_step_of
 from .tensors import Value, Variable
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def read(call: "Call", variable: Variable) -> Value:
     assert variable.value
     call.reads_weights = call.reads_weights or (variable.dtype.is_floating and variable.role == PARAMETERS)
     call.task.read(variable.value.buffer)
-    return variable.value
+    return call.machine.steps.read(variable)
 
 
 def _assign(call: "Call", variable: Variable, value: Value, is_resource: bool) -> None:
@@ -84,6 +85,8 @@ def apply(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
     if operation in ("VarIsInitializedOp", "IsVariableInitialized"):
         return [Value((), compat.dtypes.bool, data=numpy.asarray(variable.value is not None))]
     if operation in ("Assign", "AssignVariableOp"):
+        if is_a_step_of(inputs[1], variable):
+            call.machine.steps.add(variable)
         _assign(call, variable, inputs[1], operation != "Assign")
         call.note_update(node, variable)
         return [inputs[0]]
@@ -102,6 +105,7 @@ def apply(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
     data: Optional[Any] = None
     if operation in _SIGNS and value.data is not None and inputs[1].data is not None:
         data = numpy.asarray(value.data + _SIGNS[operation] * inputs[1].data, value.data.dtype)
+        call.machine.steps.add(variable)
     for changed, old in zip((given.content for given in inputs if isinstance(given.content, Variable)), held):
         changed.value = Value(old.shape, old.dtype, old.buffer, data)
         if inputs[0].dtype.name == "resource" and old.size > _WORTH_COPYING:

@@ -8,7 +8,9 @@ from collections import deque
 from contextlib import contextmanager, suppress
 from typing import Any, Dict, Iterator, List, Optional
 
+from ...core import sites
 from ...dry.batches import END, without_waiting
+from ...dry.buffers import bytes_in
 from ...dry.examples import Examples, Request
 from ...dry.feeds import Feed
 from ...dry.loops import LibraryLoop
@@ -82,7 +84,18 @@ class _Batches(Feed):
             batch = self._next()
         self.left = None if self.left is None else max(self.left - 1, 0)
         self.note(batch)
+        self._count_workers(batch)
         return batch
+
+    def _count_workers(self, batch: Any) -> None:
+        """Each keeps some batches ready, until the pass ends."""
+        loader, buffers = self._loader, self._run.buffers
+        if loader.num_workers:
+            ready = loader.num_workers * (getattr(loader, "prefetch_factor", None) or 2)
+            ready = ready if self.left is None else min(ready, self.left + 1)
+            buffers.hold(loader, "workers", sites.caller(), ready, bytes_in(batch))
+            if self.left == 0:
+                buffers.release(loader)
 
     def _next(self) -> Any:
         if self.waiting:
