@@ -87,6 +87,18 @@ def test_what_would_act_elsewhere_is_skipped_even_with_the_network(job):
     assert job.notes == ["Commands that the write guard skipped: sbatch, aws."]
 
 
+@pytest.mark.parametrize("launcher", ["srun", "sbatch"])
+def test_a_job_that_a_skipped_command_would_have_started_is_not_blamed(linux_job, launcher):
+    linux_job.has(**{f"bin/{launcher}": "#!/bin/sh\nexit 1"})
+    (linux_job.folder / "bin" / launcher).chmod(0o755)
+    report = linux_job.plan("--", "sh", "-c", f"PATH=$PWD/bin:$PATH; {launcher} python train.py")
+    assert report["plan"]["is_guards_error"] and f"skipped {launcher}" in report["summary"]
+
+
+def test_a_process_stays_in_a_new_folder_when_its_parent_ends(heard_job):
+    assert heard_job.shell("mkdir new; (cd new; (sleep 0.3; echo here > f) &) | cat; cat new/f") == "here\n"
+
+
 def test_a_script_that_only_the_job_made_runnable_is_not_called_its_own_error(heard_job):
     heard_job.has(**{"go.sh": "#!/bin/sh\ntrue"})
     plan = heard_job.plan("--", "sh", "-c", "chmod +x go.sh; ./go.sh")["plan"]

@@ -36,6 +36,10 @@ COMMIT = "693a6ee4b1c0d9f2a7e35c8b6d4f1a2e9c7b5d30"
         "curl -H 'Authorization: Bearer S3CRET' https://a.invalid",
         "curl -u me:S3CRET https://a.invalid",
         "bash -c 'mysql -u me -pS3CRET runs'",
+        "python t.py --db-pw S3CRET --pw_kernel 3",
+        "python t.py --db 'me:S3CRET@tcp(db.invalid)/runs'",
+        "python t.py --settings '<password>S3CRET</password>'",
+        """python -c 'settings.get("db_password", "S3CRET")'""",
         "python t.py --db 'Server=a;Uid=me;Pwd=S3CRET'",
     ],
 )
@@ -226,3 +230,8 @@ PIECES = [
 def test_any_text_keeps_its_lines_and_loses_a_secret_after_it(text):
     masked = mask_text(f'{text}\n\n;\napi_key = "hunter2x"')
     assert masked.count("\n") == text.count("\n") + 3 and "hunter2x" not in masked
+
+
+@pytest.mark.parametrize("flag", ["--wandb", "--gh-pat"])
+def test_a_flag_that_may_take_a_key_loses_only_a_value_that_looks_like_one(flag):
+    assert mask({"command": [flag, "0a1b" * 10, flag, "online"]})["command"] == [flag, "***", flag, "online"]

@@ -142,7 +142,8 @@ class Stage:
         held, errors = Held(self.guard.orders), [record.error.text for record in records if record.error]
         failure = "\n".join(errors) or (printed if status or stopped else "")
         self.may_be_the_overlays_failure = held.may_be_the_overlays(failure)
-        cause = held.cause_of(failure, bool(errors or stopped), bool(errors or status or stopped))
+        has_trained = any(record.trace for record in records)
+        cause = held.cause_of(failure, bool(errors or stopped), bool(errors or status or stopped), has_trained)
         return DryRun(command, records, status, printed, stopped, held.notes(), cause)
 
     def clear(self) -> None:

@@ -35,6 +35,7 @@ _LET_THROUGH = {
     "looked up": "Servers that were looked up (--allow-network)",
     "connected": "Connections that were let through (--allow-network)",
 }
+_LAUNCHERS = ("srun", "sbatch", "qsub", "bsub", "docker", "kubectl")
 _OF_THE_NETWORK = re.compile(r"connect|network|unreachable|resol(?:ve|ution)|socket|https?:|urlopen|download", re.I)
 # Where an error passed says nothing of its cause: `build_network` is no connection.
 _FRAME = re.compile(r'^ *File ".*", line \d+.*\n(?: {4}.*\n)*', re.M)
@@ -62,12 +63,18 @@ class Held:
             notes += [f"{text}: {self._listed(kind, most)}." for kind, text in sentences.items() if self._has(kind)]
         return tuple(notes)
 
-    def cause_of(self, failure: str, is_explained: bool, has_failed: bool) -> str | None:
+    def cause_of(self, failure: str, is_explained: bool, has_failed: bool, has_trained: bool) -> str | None:
         """What the guard did that stopped the job, and the way on. `failure` is its traceback or last output."""
         if self._has("unseen"):
             return (
                 f"did not start {self._listed('unseen')}, which would have trained for real: "
                 "leave out Python's -I, -E and -S, and env -i"
+            )
+        # What srun starts is part of this job. What the others start may be the next one.
+        launchers = [name for name in self._found.get("command", ()) if name in _LAUNCHERS]
+        if "srun" in launchers or (launchers and not has_trained):
+            return (
+                f"skipped {listed(launchers, _SHOWN)}, which starts work elsewhere: plan the command that it would run"
             )
         if not has_failed:
             return None

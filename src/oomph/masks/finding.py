@@ -27,6 +27,9 @@ _SHAPES = (
     ("curl ", r"""\bcurl [^\n|;]{0,200}?(?:-u|--user)[ =]?["']?[^\s:]{1,99}:([^\s"']+)"""),
     (" -p", r"""\b(?:sshpass|docker login[^\n|;&]{0,99}?) -p ?["']?([^\s"']+)"""),
     ("mysql", r"""\bmysql\w{0,9} (?:[^\n|;&]{0,200}? )?-p["']?([^\s"']+)"""),
+    ("@tcp(", r"""\b[\w.-]{1,99}:([^\s"']{1,200})@tcp\("""),  # MySQL's, as Go programs write it
+    (".get(", r"""\.get\(["'][\w.]{0,40}(?:password|passwd|secret)["'], ?["']([^"'\n]{1,200})["']\)"""),
+    ("</", r"(?i)<(?:\w{0,40}(?:password|secret)|api_?key)>([^<\n]{1,200})</"),
     ("wd=", r";[Pp]wd=([^\s;\"']+)"),  # ODBC's
     ("wandb login", r"\bwandb login(?: --[\w-]{1,20}(?:[ =]http\S{1,200})?){1,4} ((?:local-)?[0-9a-f]{40})\b"),
     (".login(", r"""\.login\([^,()=\n]{1,99}, ?["']([^"'\n]{1,200})["']\)"""),  # SMTP's and FTP's

@@ -6,10 +6,10 @@ import re
 # What a name says of its value.
 PLAIN, DOUBTFUL, TOKEN, PASSWORD = range(4)
 
-CUES = "token|key|secret|pass|pwd|credential|auth|login|sig|cookie"
+CUES = "token|key|secret|pass|pwd|credential|auth|login|sig|cookie|(?<![a-z])(?:pw|pat|wandb)(?![a-z])"
 
 _PASSWORDS = ("password", "passwd", "passphrase", "secret", "authorization", "cookie")
-_DOUBTFUL_WORDS = r"token|keys?|apikey|secrets?|password|pass|pwd|credentials?|auth|login|sig|signature"
+_DOUBTFUL_WORDS = r"token|keys?|apikey|secrets?|password|pass|pwd|pw|pat|wandb$|credentials?|auth|login|sig|signature"
 # `key` and `token` are everyday words in this field. The word before them tells which sense is meant.
 _OF_A_SERVICE = (
     r"api|access|secret|private|auth|account|subscription|licen[cs]e|encryption|signing|master|client|app|admin|service"
@@ -39,7 +39,7 @@ def kind_of(name: str) -> int:
     if not re.search(CUES, name.lower()):
         return PLAIN
     words = words_of(name)
-    if words.endswith(_PASSWORDS) or re.search(rf"\b(?:{_OF_A_SERVICE}) ?(?:pass|pwd)$", words):
+    if words.endswith(_PASSWORDS) or re.search(rf"\b(?:{_OF_A_SERVICE}) ?(?:pass|pwd|pw)$", words):
         return PASSWORD
     if re.search(rf"\b(?:{_OF_A_VOCABULARY}) ?token$|\b(?:cache|public|run|commit) key$", words):
         return PLAIN

@@ -82,6 +82,7 @@ class Files:
             "truncate": Rule(self._truncate),
             "getdents64": Rule(self._list),
             "getcwd": Rule(self._where),
+            "exit_group": Rule(lambda call: self._paths.leave(call.pid)),
             "bind": Rule(self._bind),
             "execve": Rule(partial(self._run, start_program)),
         }

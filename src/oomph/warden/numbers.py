@@ -26,7 +26,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "setpriority": (141, 140), "sched_setaffinity": (203, 122), "prlimit64": (302, 261),
     "ptrace": (101, 117), "process_vm_writev": (311, 271),
     "shmctl": (31, 195), "semctl": (66, 191), "msgctl": (71, 187), "mq_open": (240, 180), "mq_unlink": (241, 181),
-    "execve": (59, 221), "rt_sigaction": (13, 134), "seccomp": (317, 277),
+    "execve": (59, 221), "rt_sigaction": (13, 134), "seccomp": (317, 277), "exit_group": (231, 94),
     "io_uring_setup": (425, 425), "openat2": (437, 437), "fchmodat2": (452, 452),
 }  # fmt: skip
 

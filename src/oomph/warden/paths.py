@@ -29,13 +29,22 @@ class Paths:
         return None
 
     def move(self, pid: int, folder: str | None) -> None:
-        before, process = self.believed_folder(pid), family.status_of(pid, "Tgid")
-        if folder == before:
-            return
-        for child in family.everyone():  # they stay where they were
+        if folder != self.believed_folder(pid):
+            self._settle_children(pid)
+            self._believed[family.status_of(pid, "Tgid")] = folder
+
+    def leave(self, pid: int) -> None:
+        """The process is ending, so its children will have another parent, and its number another owner."""
+        if self.believed_folder(pid):
+            self._settle_children(pid)
+        self._believed.pop(family.status_of(pid, "Tgid"), None)
+
+    def _settle_children(self, pid: int) -> None:
+        """They stay where they are, whatever their parent does next."""
+        folder, process = self.believed_folder(pid), family.status_of(pid, "Tgid")
+        for child in family.everyone():
             if family.status_of(child, "PPid") == process:
-                self._believed.setdefault(child, before)
-        self._believed[process] = folder
+                self._believed.setdefault(child, folder)
 
     def whole(self, call: Call, folder: int, given: str) -> tuple[str, bool]:
         """Also says whether the kernel would start from the same place."""
