@@ -72,6 +72,7 @@ class Draft:
         self.library_calls = 0
         self.forks = 0  # the changing tests that the line being written is under
         self.has_unknown_exit = self.stores_in_a_library = False
+        self.is_last = False  # the turn leaves the loop, so that the rest of it was not followed
         self.stops: Set[str] = set()
         self.counters: Dict[str, Counter] = {}
         self.followed: Set[str] = loop.followed if loop else set()
@@ -102,6 +103,7 @@ class Draft:
         if self.loop is None or self.loop.tries[site] >= _MOST_TRIES:
             return False
         self.stops.add(site)
+        self.is_last = self.is_last or (leaves and not self.forks)
         self.program.add("effect", f"raise Stop({self.program.code_of(site)}, {leaves}, {is_news})")
         return True
 
@@ -113,6 +115,7 @@ class Draft:
 
     def always_stop(self, leaves: bool) -> None:
         if not self.variables.is_unsure:
+            self.is_last = self.is_last or (leaves and not self.forks)
             self.program.add("effect", f"raise Stop(None, {leaves})")
         self.has_unknown_exit = self.has_unknown_exit or (leaves and self.variables.is_unsure)
 

@@ -227,7 +227,8 @@ def rehearsal_of(loops: Any, loop: Any, frame: Any, item: Any) -> Rehearsal:
 
     draft = _drafted(loops, loop, frame, write)
     try:
-        _note_unfollowed(draft)
+        if not draft.is_last:
+            _note_unfollowed(draft)
         return Rehearsal(draft, loops.readings)
     finally:
         draft.forget(keeps_program=True)
