@@ -1,6 +1,6 @@
 """Which of the user's functions have run, and which ways each `if` has gone."""
 
-from typing import Any, Dict, List, Optional, Set, Tuple
+from typing import Any, Dict, List, Optional, Set, Tuple, Union
 
 from .ledger import Place
 from .syntax import Sources
@@ -34,8 +34,9 @@ class Branches:
         self.all: Dict[str, Branch] = {}
         self.tests: Dict[str, Test] = {}
         self.tests_of: Dict[str, List[str]] = {}  # in which each value is read
-        # In order: modules and functions, and the sides of tests, each with its outcome.
-        self.scopes_run: List[Tuple[str, Optional[bool]]] = []
+        # In order: modules and functions, tests with an outcome, and functions with a line that called them.
+        self.scopes_run: List[Tuple[str, Union[bool, Place, None]]] = []
+        self._calls: Set[Tuple[str, Place]] = set()
 
     def add_module(self, path: str, source: Any, site: str) -> None:
         self.sources.add(path, source)
@@ -46,6 +47,13 @@ class Branches:
         if branch is not None and not branch.is_reached:
             branch.is_reached = True
             self.scopes_run.append((site, None))
+
+    def note_call(self, site: str, caller: Any) -> None:
+        """`caller` is the user's frame from which the function was called."""
+        call = (site, (caller.f_code.co_filename, caller.f_lineno))
+        if call not in self._calls:
+            self._calls.add(call)
+            self.scopes_run.append(call)
 
     def reach_line(self, place: Place) -> None:
         """For code that a framework has compiled afresh from its source, without the hooks."""

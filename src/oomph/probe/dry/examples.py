@@ -97,7 +97,9 @@ class Examples:
             batch = self._offer(Request(indices, number))
             sides.append(extent_of(batch)[1])
             facts["varies"] = facts["varies"] or (sides[-1] != sides[0] and len(indices) == len(first))
-            longest = max(max(sides), *(side for _, side in self._alone.values())) if len(sides) % 16 == 0 else None
+            longest = (
+                max(max(sides), *(side for _, side in self._alone.values())) if len(sides) % _RECURRENCES == 0 else None
+            )
             is_capped = may_be_capped and sides.count(longest) >= max(_RECURRENCES, len(sides) // 16)  # type: ignore[arg-type]
             if is_capped or not reading.add(batch, facts["varies"]):
                 facts["is_largest_seen"] = is_capped or facts["seen"] >= self._count

@@ -1,4 +1,4 @@
-"""Where values go in the user's code, by the names of variables, attributes, parameters and functions.
+"""Where values go in the user's code, by the names of variables and attributes, and by the calls that were made.
 
 It ignores the order of lines and which object an attribute belongs to, so it errs towards seeing a flow. A side of an
 `if` counts only once it has run, or once its test is in doubt.
@@ -24,21 +24,23 @@ from .syntax import (
 Symbol = Hashable
 LEARNING_RATE = "the learning rate"  # a scheduler does not move it while turns are skipped
 _SIZES = ("size", "shape", "numel", "dim", "ndim", "dtype", "device", "len", "isinstance", "hasattr")
+_MOST_RESULTS = 8
 _COLLECTS = ("append", "appendleft", "extend", "add", "update", "insert", "put", "setdefault")
 
 
 class Reach:
     """Everything that follows from some sources, kept up to date as the graph grows."""
 
-    def __init__(self, graphs: List[Dict[Symbol, Set[Symbol]]]) -> None:
-        self._graphs = graphs
+    def __init__(self, graphs: List[Dict[Symbol, Set[Symbol]]], enters_attributes: bool = True) -> None:
+        self._graphs, self._enters_attributes = graphs, enters_attributes
         self.symbols: Set[Symbol] = set()
 
     def add(self, sources: Iterable[Symbol]) -> None:
         waiting = list(sources)
         while waiting:
             symbol = waiting.pop()
-            if symbol not in self.symbols:
+            is_attribute = type(symbol) is tuple and symbol[0] == "."
+            if symbol not in self.symbols and (self._enters_attributes or not is_attribute):
                 self.symbols.add(symbol)
                 waiting += (target for graph in self._graphs for target in graph.get(symbol, ()))
 
@@ -49,7 +51,9 @@ class Flows:
         self._control: Dict[Symbol, Set[Symbol]] = defaultdict(set)  # from a test to what its sides assign
         self._quotients: Dict[Symbol, Set[Symbol]] = defaultdict(set)  # averages and rates, which are no sizes
         graphs: List[Dict[Symbol, Set[Symbol]]] = [self._data, self._control, self._quotients]
-        self.made_up, self.unforeseen = Reach(graphs), Reach(graphs)
+        # An attribute that holds a clock or a count is seen to change wherever it is read.
+        self.made_up, self.unforeseen = Reach(graphs), Reach(graphs, enters_attributes=False)
+        self.calls_at: Dict[Any, Dict[str, Optional[str]]] = defaultdict(dict)  # on each line: by site, the name called
         self.unforeseen.add([LEARNING_RATE])
         self.assigned: Dict[str, Set[Symbol]] = defaultdict(set)  # by the site of an `if`, in either side
         self.compounded: Dict[str, Set[Symbol]] = defaultdict(set)  # the same, from their own earlier values
@@ -65,6 +69,16 @@ class Flows:
 
     def add_scope(self, scope: Any) -> None:
         _Reader(self, scope).block(scope.body, [], is_whole=False)
+
+    def add_call(self, place: Any, function: Any) -> None:
+        """The line has called this function, by its name or else through some other of its calls."""
+        calls = self.calls_at.get(place, {})
+        names = [name for name in parameters_of(function) if name not in ("self", "cls")]
+        for call in [site for site, name in calls.items() if name == function.name] or list(calls):
+            for position, name in enumerate(names):
+                self.connect({("argument", call, position), ("argument", call, name)}, [(function.site, name)])
+            for part in (None, *range(_MOST_RESULTS)):
+                self.connect({("result", function.site, part)}, [("result", call, part)])
 
     def add_side(self, site: str, outcome: bool, is_whole: bool = False) -> None:
         """`is_whole` takes in the sides of the tests inside it too."""
@@ -84,18 +98,16 @@ class Flows:
 
 class _Reader:
     def __init__(self, flows: Flows, scope: Any) -> None:
-        self._flows, self._site, self._name = flows, scope.site, getattr(scope, "name", "")
+        self._flows, self._site = flows, scope.site
         self._own: Set[str] = set()
         if isinstance(scope, FUNCTIONS):
             names = parameters_of(scope)
             self._own = {n.id for n in within(scope) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
             self._own.update(names, (parameter.arg for parameter in scope.args.kwonlyargs))
             self._own -= {name for n in within(scope) if isinstance(n, (ast.Global, ast.Nonlocal)) for name in n.names}
-            callers = [scope.name, *(["()"] if scope.name == "__call__" else [])]
             for position, name in enumerate(name for name in names if name not in ("self", "cls")):
-                flows.connect(
-                    {("argument", c, key) for c in callers for key in (position, name)}, [self._variable(name)]
-                )
+                given = {("argument", scope.name, position), ("argument", scope.name, name)}  # by a library
+                flows.connect(set(given), [self._variable(name)])
 
     def _variable(self, name: str) -> Symbol:
         return (self._site if name in self._own else "", name)
@@ -107,14 +119,17 @@ class _Reader:
             if isinstance(node, (ast.If, ast.While)):
                 self._test(node)
             elif isinstance(node, ast.Return) and node.value:
-                self._assign([("result", self._name)], node.value, tests)
+                self._assign([("result", self._site, None)], node.value, tests)
                 for position, part in enumerate(node.value.elts if isinstance(node.value, ast.Tuple) else ()):
-                    self._assign([("result", self._name, position)], part, tests)
+                    self._assign([("result", self._site, position)], part, tests)
             elif isinstance(node, ast.For):
                 self._assign(self._writes(node.target), node.iter, [])
             elif isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and node.value:
                 for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
                     self._assignment(target, node, tests)
+            elif isinstance(node, ast.With):
+                for item in node.items:
+                    self._reads(item.context_expr)
             elif isinstance(node, ast.Expr):
                 reads, function = self._reads(node.value), getattr(node.value, "func", None)
                 if isinstance(function, ast.Attribute) and function.attr in _COLLECTS:
@@ -158,7 +173,7 @@ class _Reader:
             is_plain = not any(isinstance(part, ast.Call) for given in value.args for part in ast.walk(given))
             reads = {symbol for symbol in self._reads(value) if symbol[0] == "read" and is_plain}
             for position, part in enumerate(target.elts):
-                self._flows.connect({("result", _name_of(value.func), position), *reads}, self._writes(part))
+                self._flows.connect({("result", getattr(value, "site", ""), position), *reads}, self._writes(part))
         else:
             self._assign(self._writes(target), value, tests)
 
@@ -210,13 +225,14 @@ class _Reader:
     def _call(self, node: Any, name: Optional[str]) -> Iterator[Symbol]:
         places = [(node.path, line) for line in range(node.lineno, last_line_of(node) + 1)]
         yield from (("read", place) for place in places)
-        yield LEARNING_RATE if name == "get_last_lr" else ("result", name)
+        yield LEARNING_RATE if name == "get_last_lr" else ("result", node.site, None)
+        for place in places:
+            self._flows.calls_at[place][node.site] = name
         if isinstance(node.func, ast.Attribute):
             yield from self._symbols(node.func.value)
         for key, argument in (*enumerate(node.args), *((word.arg, word.value) for word in node.keywords)):
             reads = self._reads(argument)
-            callees = [name, "()"] if isinstance(node.func, ast.Name) else [name]
-            self._flows.connect(reads, [*(("argument", c, key) for c in callees), *(("given", at) for at in places)])
+            self._flows.connect(reads, [("argument", node.site, key), *(("given", at) for at in places)])
             yield from reads
 
 

@@ -99,6 +99,9 @@ class Loops:
         if self.is_following and not self.is_loading:
             frame = sys._getframe(1)
             self.callbacks.add_function(self.caller_of(frame.f_back), frame, owner)
+            caller = users_frame(frame.f_back)
+            if caller is not None:
+                self.branches.note_call(site, caller)
 
     def caller_of(self, frame: Any) -> Hashable:
         is_direct, frame = frame is users_frame(frame), users_frame(frame)

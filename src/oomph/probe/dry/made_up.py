@@ -33,6 +33,7 @@ class MadeUp:
         self._has_sources, self.reads = False, 0
         self._judged: Dict[Tuple[str, bool], Any] = {}  # how much of the job had run when each side was judged
         self._run_at: Dict[Tuple[str, bool], int] = {}  # the job's peak when each was last run
+        self._unforeseen: Set[str] = set()  # the sites of such values themselves, and not of what follows from them
         self.tests: Set[Test] = set()  # that a made-up value decided
         self.has_steered = False
 
@@ -52,13 +53,14 @@ class MadeUp:
     def note_read(self) -> None:
         """Call this whenever the job turns a made-up tensor into Python's or NumPy's values."""
         self.reads += 1
-        frame: Any = sys._getframe(1)
-        while frame is not None and not sites.is_users(frame.f_code.co_filename):
-            frame = frame.f_back
-        if frame is not None:
-            place = (frame.f_code.co_filename, frame.f_lineno)
-            self._flows.made_up.add([("read", place)])
+        frames = [frame for frame in sites.frames() if sites.is_users(frame.f_code.co_filename)]
+        if frames:
+            self._flows.made_up.add([("read", (frames[0].f_code.co_filename, frames[0].f_lineno))])
             self._has_sources = True
+        for frame, caller in zip(frames, frames[1:]):  # these calls may have begun before any was noted
+            function = self._branches.sources.function(frame.f_code)
+            if isinstance(function, ast.FunctionDef):
+                self._branches.note_call(function.site, caller)
 
     def note_given(self, function: str, parameter: Any) -> None:
         """A library hands made-up values to the user's functions of this name, by this name or in this position."""
@@ -67,6 +69,7 @@ class MadeUp:
 
     def note_unforeseen(self, node: Any) -> None:
         """The value is true, but nothing says what it will be in the turns that are skipped."""
+        self._unforeseen.update(clause.site for clause, _ in clauses_of(node))
         self._flows.unforeseen.add(("site", clause.site) for clause, _ in clauses_of(node))
         self._has_sources = True
 
@@ -88,12 +91,8 @@ class MadeUp:
 
     def _steered(self, site: str, number: int, value: Any, truth: bool, frame: Any) -> bool:
         while self._scopes_read < len(self._branches.scopes_run):
-            name, outcome = self._branches.scopes_run[self._scopes_read]
             self._scopes_read += 1
-            if outcome is not None:
-                self._flows.add_side(name, outcome)
-            elif self._branches.sources.statement(name) is not None:
-                self._flows.add_scope(self._branches.sources.statement(name))
+            self._take_in(*self._branches.scopes_run[self._scopes_read - 1])
         clause = ("clause", site, number)
         is_made_up = clause in self._flows.made_up.symbols
         if not is_made_up and clause not in self._flows.unforeseen.symbols:
@@ -101,6 +100,8 @@ class MadeUp:
         test, node = self._branches.tests.get(site), self._branches.sources.statement(site)
         if test is None or node is None or source.checks_health(test.place):
             return truth
+        if self._loops.is_loading and clauses_of(node.test)[number][0].site not in self._unforeseen:
+            return truth  # a data set works on real values, whatever their names are
         if not hasattr(value, "__index__") and not hasattr(value, "__float__") and not hasattr(value, "dtype"):
             return truth  # it asks whether a list has anything in it, or the like
         if is_made_up:
@@ -112,6 +113,15 @@ class MadeUp:
         wanted = self._wanted(test, node, outcome, is_made_up, frame)
         self.has_steered = self.has_steered or wanted != outcome
         return wanted == is_positive
+
+    def _take_in(self, site: str, how: Any) -> None:
+        scope = None if isinstance(how, bool) else self._branches.sources.statement(site)
+        if isinstance(how, bool):
+            self._flows.add_side(site, how)
+        elif scope is not None and how is None:
+            self._flows.add_scope(scope)
+        elif scope is not None:
+            self._flows.add_call(how, scope)
 
     def _wanted(self, test: Test, node: Any, outcome: bool, is_made_up: bool, frame: Any) -> bool:
         loop = next((loop for loop in reversed(self._loops.running()) if loop.name == test.loop), None)

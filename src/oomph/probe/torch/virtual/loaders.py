@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Dict, Iterator, List, Optional
 
 from ...core import sites
-from ...dry.batches import END, without_waiting
+from ...dry.batches import END, length_of, without_waiting
 from ...dry.buffers import bytes_in
 from ...dry.examples import Examples, Request
 from ...dry.feeds import Feed
@@ -19,7 +19,7 @@ from . import compat
 from .compat import torch
 from .training import Training
 
-_MOST_BATCHES = 2_000_000  # a sampler may have no end
+_MOST_BATCHES = 200_000  # a sampler may have no end
 _SURVEYS: Dict[int, Dict[Any, Any]] = {}  # by the id of a data set
 
 
@@ -157,7 +157,7 @@ class _IndexedBatches(_Batches):
 
     def _index_batches(self) -> Iterator[Any]:
         batches = self._loader.batch_sampler or ([index] for index in self._loader.sampler)
-        return itertools.islice(batches, _MOST_BATCHES)
+        return itertools.islice(batches, length_of(self._loader) or _MOST_BATCHES)
 
     def _surveys(self) -> Dict[Any, Any]:
         """They are kept for the data set where the loader takes all of it, since jobs make a loader for each epoch."""
