@@ -76,8 +76,12 @@ def length_of(iterable: Any) -> Optional[int]:
         if isinstance(iterable, GeneratorType):
             frame = iterable.gi_frame
             return length_of(frame.f_locals["self"]) if frame and frame.f_code.co_name == "__iter__" else None
+        wrapped = getattr(iterable, "iterable", None)  # a progress bar's
         if hasattr(type(iterable), "__len__"):
-            return len(iterable)
+            with suppress(TypeError):
+                return len(iterable)
+        if wrapped is not None:
+            return length_of(wrapped)
         hint = operator.length_hint(iterable, -1)
         return hint if hint >= 0 else None
     return None

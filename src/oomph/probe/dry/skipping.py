@@ -156,6 +156,14 @@ class Skipper:
     def _steps(self) -> int:
         return int(self._ledger.steps - self._loop.first.steps)
 
+    @property
+    def _accumulates(self) -> bool:
+        """Some of its paths take a step, and others only add to the gradients."""
+        kinds = self._memory.has_stepped.values()
+        return (
+            {True} in kinds and {False} in kinds and self._ledger.backwards - self._loop.first.backwards > self._steps
+        )
+
     def _is_within_a_step(self) -> bool:
         """Where turns of one path differ in whether they take a step, a library is accumulating gradients."""
         key, loop = self._running[0], self._loop
@@ -245,6 +253,9 @@ class Skipper:
         is_step_rehearsed = any(True in kinds for kinds in self._memory.has_stepped.values())
         if self._memory.takes_steps and not is_step_rehearsed and len(paths.all) < 2 and self._effort <= _LONG:
             return False  # a library is accumulating gradients
+        last = paths.previous
+        if last and last.turns == last.steps == 1 and last.gain < 0 and self._accumulates:
+            return False  # the turn that ends the skip may be one that meets the gradients of earlier turns
         if rehearsal.has_unknown_exit and self._effort <= _PATIENT:
             return False
         if paths.rises or paths.restless:

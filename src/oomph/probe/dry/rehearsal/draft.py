@@ -12,6 +12,7 @@ from .program import Line, Program
 from .values import UNKNOWN, Moving, moving_in
 from .variables import MISSING, Kinds, Slot, Variables, locals_of, set_cell, set_local
 
+_SIDES = ("shape", "size", "numel")
 _MOST_TRIES = 3  # real turns that are spent on reaching one line
 
 
@@ -48,6 +49,12 @@ class Scope:
             return self.shared.get(name) or Slot((self.trail, name))
         value = self.module.get(name, getattr(builtins, name, MISSING))
         return Slot((id(self.module), name), value, functools.partial(self.module.__setitem__, name))
+
+
+def _is_a_side(node: Any) -> bool:
+    """Of a tensor, such as `x.shape[0]` or `x.size(1)`."""
+    called = getattr(node, "func", None) or (node.value if isinstance(node, ast.Subscript) else None)
+    return getattr(called, "attr", None) in _SIDES
 
 
 class Counter(NamedTuple):
@@ -163,6 +170,8 @@ class Draft:
                 self.sample(node.site)
             return reading.value if value is UNKNOWN and type(reading.value) is not float else value
         rate = rate_of(samples)
+        if _is_a_side(node) and len(samples) < 4 and rate != 0:
+            return UNKNOWN  # it differs from batch to batch, and the largest is run
         if len(samples) < 3 and is_whole(reading.value) and (rate != 0 or len(samples) == 1):
             self.sample(node.site)
         is_tested = node.site in self.loops.branches.tests_of and not is_whole(reading.value)
@@ -192,5 +201,5 @@ class Draft:
     def _note_unforeseen(self, node: Any, values: List[Any]) -> None:
         """Sizes of batches go up and down, and the largest is run. A clock or a count may go anywhere."""
         is_rising = len(values) > 2 and values[0] < values[-1] and values == sorted(values)
-        if isinstance(values[-1], float) or (is_rising and is_whole(values[-1])):
+        if isinstance(values[-1], float) or (is_rising and is_whole(values[-1]) and not _is_a_side(node)):
             self.loops.unforeseen(node)

@@ -33,7 +33,7 @@ _SYMBOLS = {
     "LtE": "<=", "Gt": ">", "GtE": ">=", "Is": "is", "IsNot": "is not", "In": "in", "NotIn": "not in", "USub": "-",
     "UAdd": "+", "Invert": "~",
 }  # fmt: skip
-_OF_TEXT = ("startswith", "endswith", "lower", "upper", "strip", "zfill")
+_READS_ONLY = ("is_integer", "startswith", "endswith", "lower", "upper", "strip", "zfill")
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 
 
@@ -204,7 +204,9 @@ class Expressions(Draft):
         name, whole = getattr(node.func, "attr", None), function.whole if type(function) is Unknown else None
         if whole is not None and name == "item":
             return whole
-        if whole is not None and name in _OF_TEXT and all(map(is_plain, arguments)) and not node.keywords:
+        if whole is not None and name == "round" and not arguments:
+            return self.computed("pure(round, {}, 0)", whole)
+        if whole is not None and name in _READS_ONLY and all(map(is_plain, arguments)) and not node.keywords:
             return self.computed("pure(method, {}, {}, {})", whole, name, made(arguments, True))
         return self.call(node, function, arguments, {word.arg: self.value(word.value) for word in node.keywords})
 

@@ -17,6 +17,7 @@ from .variables import MISSING, Slot
 
 _MOST_STATEMENTS = 50_000
 _PASSES_ON = re.compile(r"tqdm\b.*\.tqdm\w*$|rich\.progress\.track$|builtins\.iter$")
+_RATES = ("lr", "momentum", "weight_decay", "betas")  # of an optimizer's groups
 _COUNTS = re.compile(r"tqdm\b.*\.t\w*range$")
 
 
@@ -62,7 +63,7 @@ class Statements(Calls):
             self.set_attribute(site, self.value(target.value), target.attr, value)
         else:
             owner, index = self.value(target.value), self.value(index_of(target))
-            if not (type(index) is str and index == "lr"):
+            if not (type(index) is str and index in _RATES):
                 self.does_work(site, owner, value)
             if isinstance(owner, (dict, list)) and is_live(owner) and is_live(index) and is_scalar(index):
                 self.variables.write(self.entry_slot(owner, index), value)
