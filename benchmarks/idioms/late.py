@@ -839,4 +839,11 @@ MAY_NOT_FIT = {
             else:
                 oversize()
         """,
+    "the optimizer's own count": """
+        optimizer = torch.optim.Adam(model.parameters())
+        for _ in range(50_000):
+            step()
+            if optimizer.state[model.weight]["step"] == 31_007:
+                oversize()
+        """,
 }

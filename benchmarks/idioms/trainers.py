@@ -104,6 +104,15 @@ DO_NOT_FIT = _after(
                         oversize()
             train(Net(), callbacks=[Stage(), EarlyStopping("score", mode="max")])
             """,
+        "Lightning's late stage, after the job's own stop on a made-up score": """
+            class Stage(Callback):
+                def on_validation_end(self, trainer, net):
+                    if trainer.callback_metrics["score"] < 100:
+                        trainer.should_stop = True
+                    if trainer.current_epoch == 37:
+                        oversize()
+            train(Net(), callbacks=[Stage()])
+            """,
         "Lightning's step at one batch": """
             class Staged(Net):
                 def training_step(self, batch, index):

@@ -188,9 +188,10 @@ def _starts_again(change: Any) -> bool:
 
 
 def _stops_training(statement: Any) -> bool:
-    """As a callback of Keras's does, or a session's hook."""
+    """As a callback of Keras's or Lightning's does, or a session's hook."""
     if isinstance(statement, ast.Assign):
-        return getattr(statement.targets[0], "attr", "") == "stop_training" and constant_of(statement.value) is True
+        flag = getattr(statement.targets[0], "attr", "")
+        return flag in ("stop_training", "should_stop") and constant_of(statement.value) is True
     return getattr(getattr(getattr(statement, "value", None), "func", None), "attr", "") == "request_stop"
 
 

@@ -7,7 +7,7 @@ from ...core import sites, source
 from ...dry.ledger import HOST, Block
 from ...dry.session import DryRun
 from ...guard import made_up
-from .compat import torch
+from .compat import torch, unseen
 from .memory import Memory
 from .shapes import Fresh
 
@@ -28,8 +28,20 @@ VERDICTS = ("all", "_is_all_true", "equal", "allclose", "any", "_is_any_true")  
 class Values:
     def __init__(self, run: DryRun, memory: Memory) -> None:
         self._run, self._ledger, self._memory = run, run.ledger, memory
+        run.loops.readings.number_readers.append(self._number_in)
         for name in ("numpy", "tolist"):  # neither is an operation
             run.hooks.wrap(torch.Tensor, name, "made-up values", before=self._note_copy)
+
+    def _number_in(self, value: Any) -> Optional[int]:
+        """A count that is kept in a tensor, as an optimizer keeps its steps."""
+        if type(value) is not torch.Tensor or value.dim() or value.dtype is torch.bool or value.is_complex():
+            return None
+        block = self._memory.block_of(value)
+        if block is None or not (block.is_known and block.has_data):
+            return None
+        with unseen():
+            number = float(value.detach())
+        return int(number) if number.is_integer() else None
 
     def _note_copy(self, tensor: Any, *args: Any, **kwargs: Any) -> None:
         block = self._memory.block_of(tensor)
