@@ -725,6 +725,21 @@ DO_NOT_FIT = {
         while train():
             pass
         """,
+    "a counter in a tensor": """
+        count = torch.zeros((), dtype=torch.long)
+        for _ in range(50_000):
+            step()
+            count += 1
+            if count == 31_007:
+                oversize()
+        """,
+    "the optimizer's own count": """
+        optimizer = torch.optim.Adam(model.parameters())
+        for _ in range(50_000):
+            step()
+            if optimizer.state[model.weight]["step"] == 31_007:
+                oversize()
+        """,
 }
 
 # A dry run cannot say whether these get to their oversized work, or cannot get there itself.
@@ -801,14 +816,6 @@ MAY_NOT_FIT = {
             for batch in loader:
                 attend(batch)
         """,
-    "a counter in a tensor": """
-        count = torch.zeros((), dtype=torch.long)
-        for _ in range(50_000):
-            step()
-            count += 1
-            if count == 31_007:
-                oversize()
-        """,
     "one long example, through a permutation of PyTorch's": """
         examples = [[1] * (16_000 if number == 7777 else 10) for number in range(10_000)]
         for indices in torch.randperm(len(examples)).split(4):
@@ -837,13 +844,6 @@ MAY_NOT_FIT = {
             if loss < best:
                 best = loss
             else:
-                oversize()
-        """,
-    "the optimizer's own count": """
-        optimizer = torch.optim.Adam(model.parameters())
-        for _ in range(50_000):
-            step()
-            if optimizer.state[model.weight]["step"] == 31_007:
                 oversize()
         """,
 }

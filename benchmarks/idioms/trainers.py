@@ -110,7 +110,7 @@ DO_NOT_FIT = _after(
                     if trainer.callback_metrics["score"] < 100:
                         trainer.should_stop = True
                     if trainer.current_epoch == 37:
-                        oversize()
+                        net.loss(HUGE)
             train(Net(), callbacks=[Stage()])
             """,
         "Lightning's step at one batch": """

@@ -12,10 +12,12 @@ _MOST_PARTS = 8
 _LIST_ITERATORS: Any = (type(iter([])), type(iter(())))
 
 
-def _outline(item: Any) -> Any:
-    """The item without its data."""
+def _outline(item: Any, is_beside_arrays: bool = False) -> Any:
+    """The item without its data, nor the names that come with a batch."""
+    if is_beside_arrays and type(item) in (list, tuple) and item and all(type(part) is str for part in item):
+        return BLANK
     if type(item) is tuple and len(item) <= _MOST_PARTS:
-        return tuple(map(_outline, item))
+        return tuple(_outline(part, is_beside_arrays or has_arrays(item)) for part in item)
     return item if is_plain(item) and not has_arrays(item) else BLANK
 
 

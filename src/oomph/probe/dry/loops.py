@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections import Counter
 from contextlib import suppress
-from typing import Any, Callable, Dict, Hashable, List, Optional, Set, Tuple
+from typing import Any, Callable, Dict, Hashable, List, Optional, Tuple
 
 from ..core import sites
 from .batches import END, new_cut
@@ -51,7 +51,6 @@ class Loops:
         self.passes: Dict[Hashable, Pass] = {}
         self.kinds_of_turn: Dict[Hashable, List[Hashable]] = {}
         self.memories: Dict[Hashable, Any] = {}  # what each loop's skipper keeps from pass to pass
-        self.counted_in_place: Set[str] = set()  # the sites of tensors and arrays to which a turn adds a number
         self.is_costly = False  # each further step takes real RAM for good
         self.is_following = self.is_loading = False
         self._running: List[Any] = []

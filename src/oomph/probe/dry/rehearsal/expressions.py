@@ -83,9 +83,6 @@ class Expressions(Draft):
         is_lookup = symbol.endswith("in") and is_plain(left) and isinstance(right, _CONTAINERS)
         if is_known and symbol.endswith("in") and id(right) in self.lists:
             return UNKNOWN
-        for part in ast.iter_child_nodes(node) if isinstance(node, ast.expr) else ():
-            if getattr(part, "site", None) in self.loops.counted_in_place and not (is_plain(left) and is_plain(right)):
-                self.loops.unforeseen(node)
         if (is_plain(left) and is_plain(right)) or is_lookup or (is_known and symbol.startswith("is")):
             return self.computed(f"{{}} {symbol} {{}}", left, right)
         return unknown_from(left, right)

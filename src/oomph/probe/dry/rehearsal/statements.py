@@ -109,8 +109,6 @@ class Statements(Calls):
             self.lists[id(before)] = before
             self.work += 1
             return
-        if is_scalar(value) and not is_plain(before):  # a counter in a tensor, perhaps
-            self.loops.counted_in_place.add(node.target.site)
         may_keep_a_graph = type(before) is not Made and not is_plain(before) and not is_plain(value)
         self.work += may_keep_a_graph
         self.assign(node.target, self.operate(node, node.op, before, value))
