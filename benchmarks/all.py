@@ -27,7 +27,7 @@ BENCHMARKS = {
     "plan-bfc": "plan_bfc.py {0}/scenarios {tf1}",
     "plan-published": "plan_published.py {0}/gpu-truth/measured.jsonl",
     "plan-peers": "plan_peers.py {0}/scenarios",
-    "plan-schedules": "plan_schedules.py --first 4000",
+    "plan-schedules": "plan_schedules.py --first 5000",
     "plan-idioms": "plan_idioms.py",
     "plan-speed": "plan_speed.py {0}/scenarios --nanogpt {0}/nanoGPT",
     "fit": "fit_scenarios.py {0}/scenarios {0}/tools {tf1}",

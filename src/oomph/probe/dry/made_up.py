@@ -59,7 +59,7 @@ class MadeUp:
             self._has_sources = True
         for frame, caller in zip(frames, frames[1:]):  # these calls may have begun before any was noted
             function = self._branches.sources.function(frame.f_code)
-            if isinstance(function, ast.FunctionDef):
+            if function is not None and frame.f_code.co_name != "<lambda>":
                 self._branches.note_call(function.site, caller)
 
     def note_given(self, function: str, parameter: Any) -> None:
