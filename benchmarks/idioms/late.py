@@ -725,19 +725,19 @@ DO_NOT_FIT = {
         while train():
             pass
         """,
-    "a counter in a tensor": """
-        count = torch.zeros((), dtype=torch.long)
-        for _ in range(50_000):
-            step()
-            count += 1
-            if count == 31_007:
-                oversize()
-        """,
     "the optimizer's own count": """
         optimizer = torch.optim.Adam(model.parameters())
         for _ in range(50_000):
             step()
             if optimizer.state[model.weight]["step"] == 31_007:
+                oversize()
+        """,
+    "a library's object that counts": """
+        counter = collections.Counter()
+        for _ in range(50_000):
+            step()
+            counter.update(["steps"])
+            if counter["steps"] == 31_007:
                 oversize()
         """,
 }
@@ -821,14 +821,6 @@ MAY_NOT_FIT = {
         for indices in torch.randperm(len(examples)).split(4):
             attend(padded([examples[index] for index in indices]))
         """,
-    "a library's object that counts": """
-        counter = collections.Counter()
-        for _ in range(50_000):
-            step()
-            counter.update(["steps"])
-            if counter["steps"] == 31_007:
-                oversize()
-        """,
     "a test of a mean of the losses": """
         recent = collections.deque(maxlen=100)
         for _ in range(50_000):
@@ -844,6 +836,14 @@ MAY_NOT_FIT = {
             if loss < best:
                 best = loss
             else:
+                oversize()
+        """,
+    "a counter in a tensor": """
+        count = torch.zeros((), dtype=torch.long)
+        for _ in range(50_000):
+            step()
+            count += 1
+            if count == 31_007:
                 oversize()
         """,
 }
