@@ -136,6 +136,14 @@ FIT = {
                 break
         model.load_state_dict(weights)
         """,
+    "a score that NumPy works out where there is one": """
+        def area(precision):
+            return np.interp(0.5, precision, precision)
+        for epoch in range(100):
+            found = np.zeros(0)
+            if step().item() > 100:
+                print(area(found.cumsum(0)))
+        """,
     "a loss that is checked": """
         for number in range(50_000):
             loss = step()

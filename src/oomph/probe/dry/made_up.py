@@ -13,8 +13,10 @@ from typing import Any, Dict, List, Optional, Set, Tuple
 from ..core import sites, source
 from .branches import Branches, Test
 from .flows import Flows
+from .host_only import is_host_only
 from .ledger import Ledger, Place
 from .rehearsal import is_a_number, may_change_memory
+from .rehearsal.variables import locals_of
 from .syntax import clauses_of, constant_of, dotted_name, statement_of
 
 _ALL_IS_WELL = re.compile(r"(?:^|_)all(?:$|_|close)|equal|finite", re.I)
@@ -166,6 +168,8 @@ class MadeUp:
             assigns = any(not (self._loops.is_loading and _starts_again(change)) for change in changes)
         if assigns and (self._loops.is_loading or self._sets_a_size(self._flows.assigned[test.site])):
             return True
+        if is_host_only(statements, {**frame.f_globals, **locals_of(frame)}, sources):
+            return False
         return may_change_memory(self._loops, frame, statements)
 
     def _makes_data(self, frame: Any) -> bool:
