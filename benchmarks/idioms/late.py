@@ -455,6 +455,11 @@ DO_NOT_FIT = {
         for number in range(50_000):
             step(int(np.interp(number, [0, 31_007, 50_000], [8, HUGE, 8])))
         """,
+    "milestones that are counted in an array": """
+        marks, rows = np.array([0, 9000, 9100]), np.array([8, HUGE, 8])
+        for number in range(20_000):
+            step(int(rows[(marks <= number).sum() - 1]))
+        """,
     "a schedule in a property": """
         class Trainer:
             number = 0

@@ -15,7 +15,8 @@ _PURE_BUILTINS = frozenset(
 )
 _PURE = re.compile(
     r"(?:math|_?bisect|_?operator)\.\w+$|numpy\.(?:\w+\.)*(?:ceil|floor|clip|interp|minimum|maximum|round|sqrt|exp|log2?"
-    r"|cos|sin|power|mod|searchsorted|int32|int64|float32|float64)$"
+    r"|cos|sin|power|mod|searchsorted|int32|int64|float32|float64|digitize|where|nonzero|count_nonzero|flatnonzero"
+    r"|sum|a?min|a?max|argmin|argmax|any|all|absolute)$"
 )
 _READS_ONLY = ("get", "index", "count", "keys", "values", "items", "startswith", "endswith", "bit_length", "item")
 _DRAWS = re.compile(

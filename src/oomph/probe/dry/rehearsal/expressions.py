@@ -4,7 +4,7 @@ import ast
 import functools
 import inspect
 from types import MemberDescriptorType, ModuleType
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, List, Tuple
 
 from ...core import sites
 from ..batches import length_of
@@ -33,7 +33,8 @@ _SYMBOLS = {
     "LtE": "<=", "Gt": ">", "GtE": ">=", "Is": "is", "IsNot": "is not", "In": "in", "NotIn": "not in", "USub": "-",
     "UAdd": "+", "Invert": "~",
 }  # fmt: skip
-_READS_ONLY = ("is_integer", "startswith", "endswith", "lower", "upper", "strip", "zfill")
+_READS_ONLY: Tuple[str, ...] = ("is_integer", "startswith", "endswith", "lower", "upper", "strip", "zfill")
+_READS_ONLY += ("sum", "min", "max", "argmin", "argmax", "any", "all", "nonzero", "cumsum", "clip")  # of an array
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 
 
