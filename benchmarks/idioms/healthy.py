@@ -326,6 +326,24 @@ FIT = {
             rewards.append(total)
         assert len(rewards) == 2000
         """,
+    "a thread that draws the first few results": """
+        def draw(results, drawn):
+            for number, row in enumerate(results.detach().cpu().numpy()):
+                if number == 4:
+                    break
+                drawn.append(row)
+        class Waiting(nn.Module):
+            def forward(self, results):
+                drawn = []
+                thread = threading.Thread(target=draw, args=(results, drawn))
+                thread.start()
+                thread.join()
+                assert len(drawn) == 4
+                return model(results)
+        for _ in range(5):
+            step()
+            Waiting()(model(torch.ones(8, 1024, device="cuda")))
+        """,
     "names that are zipped with a loader": """
         names = [f"picture {number}" for number in range(5000)]
         for name, (batch,) in zip(names, DataLoader(TensorDataset(torch.zeros(5000, 4)))):

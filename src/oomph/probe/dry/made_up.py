@@ -8,6 +8,7 @@ import ast
 import inspect
 import re
 import sys
+import threading
 from typing import Any, Dict, List, Optional, Set, Tuple
 
 from ..core import sites, source
@@ -129,16 +130,17 @@ class MadeUp:
         loop = next((loop for loop in reversed(self._loops.running()) if loop.name == test.loop), None)
         is_last = loop is not None and loop.length is not None and loop.turn >= loop.length
         ending = _ending_of(node, outcome, test)
-        if ending == "training" and is_made_up and self._steers:
+        steers = self._steers and not self._is_beside_the_job()
+        if ending == "training" and is_made_up and steers:
             return not outcome
-        if ending and is_made_up and self._steers and not is_last:
+        if ending and is_made_up and steers and not is_last:
             is_bounded = isinstance(self._branches.sources.statement(test.loop or ""), ast.For)
             if ending == "job" or (loop.is_working if loop else is_bounded and self._ledger.depth):
                 self._is_worth_running(test, outcome, frame)
                 return not outcome
         other = _ending_of(node, not outcome, test)
         is_wanted = other not in ("job", "training") and self._is_worth_running(test, not outcome, frame)
-        if is_wanted and self._steers and (not other or is_last) and (is_made_up or not self._makes_data(frame)):
+        if is_wanted and steers and (not other or is_last) and (is_made_up or not self._makes_data(frame)):
             self._run_at[test.site, not outcome] = self._ledger.most
             self._ledger.assume(test.place, is_lasting=self._sets_a_size(self._flows.assigned[test.site]))
             return not outcome
@@ -171,6 +173,11 @@ class MadeUp:
         if is_host_only(statements, {**frame.f_globals, **locals_of(frame)}, sources):
             return False
         return may_change_memory(self._loops, frame, statements)
+
+    def _is_beside_the_job(self) -> bool:
+        """On a thread that draws or logs. What the job's own thread is doing meanwhile is a matter of chance."""
+        is_main = threading.current_thread() is threading.main_thread()
+        return not is_main and not any(loop.skipper for loop in self._loops.running())
 
     def _makes_data(self, frame: Any) -> bool:
         """A data set or a generator would lose its place if it were sent the other way."""
