@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -175,7 +176,9 @@ def test_when_oomph_is_ended_so_is_all_of_its_dry_run(held_job, number, status):
     (temporary := held_job.root / "tmp").mkdir()
     script = "(setsid sleep 200 &); trap '' TERM HUP INT; echo begun; sleep 200"
     command = ("-m", "oomph", "plan", "--gpu", "t4", "--show-output", "--", "bash", "-c", script)
-    with held_job.start(*command, env={"TMPDIR": str(temporary)}, stderr=subprocess.PIPE) as oomph:
+    heeds_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # tests in the background would ignore it
+    options = {"env": {"TMPDIR": str(temporary)}, "stderr": subprocess.PIPE, "preexec_fn": heeds_ctrl_c}
+    with held_job.start(*command, **options) as oomph:
         assert oomph.stderr.readline() == "begun\n"
         started = psutil.Process(oomph.pid).children(recursive=True)
         oomph.send_signal(number)

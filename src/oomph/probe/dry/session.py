@@ -176,10 +176,12 @@ class DryRun:
                 self.hooks.attempt("the end of the job", prepare)
             path = os.path.join(self.settings["folder"], f"dry-run-{os.getpid()}-{time.time():.3f}")
             text = json.dumps(self._record(), separators=(",", ":"))  # first, since a pool may end its worker now
+            # Half a record is a doubt, unless its process did no work on a device.
+            draft = path if self.ledger.work else os.path.join(self.settings["folder"], f"draft-{os.getpid()}")
             with suppress(OSError):
-                with open(path, "w") as file:
+                with open(draft, "w") as file:
                     file.write(text)
-                os.rename(path, path + ".json")
+                os.rename(draft, path + ".json")
 
     def _record(self) -> Dict[str, Any]:
         site, rank = sites.site, os.environ.get("RANK", "")
