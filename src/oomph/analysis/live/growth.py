@@ -1,6 +1,7 @@
 """A process's censuses and counters, to symptoms of growth."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -35,8 +36,20 @@ def growth_symptoms(stream: ProcessStream, recording: Recording) -> list[Symptom
 
 
 def grows_while_rebuilding(stream: ProcessStream, recording: Recording) -> bool:
-    """Dropped models lift the counters until they are collected, so this is neither shown to be a leak nor sound."""
-    return _rebuilds(stream) and not any(_attributed(stream, recording)) and any(_unattributed(stream, recording))
+    """Dropped models lift the counters until they are collected, but only as each is replaced, and not in between."""
+    if not _rebuilds(stream) or any(_attributed(stream, recording)):
+        return False
+    counters = {Sign.TENSORS_GROW: "device", Sign.OBJECTS_GROW: "resident"}
+    return any(_rises_throughout(stream, counters[found.sign]) for found in _unattributed(stream, recording))
+
+
+def _rises_throughout(stream: ProcessStream, counter: str) -> bool:
+    """In over three quarters of the spans between samples, by at least half of its mean rate."""
+    samples = stream.timed(Sample)
+    least = (rate_of(floors(samples, counter), stream.steps) or 0) / 2
+    points = [(sample.step, getattr(sample, counter) or 0) for sample in samples]
+    rises = [after - before >= least * (end - start) for (start, before), (end, after) in pairwise(points)]
+    return sum(rises) * 4 > len(rises) * 3
 
 
 def _rebuilds(stream: ProcessStream) -> bool:
