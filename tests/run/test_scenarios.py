@@ -1,11 +1,12 @@
-"""The model-labelled training scripts."""
+"""The model-labelled training scripts: one for each cause and framework. benchmarks/scenarios.py runs them all."""
 
 import pytest
 
 from benchmarks.scenarios import cases_in, miss, watch
 from tests.support import ROOT, python_for, shared
 
-CASES = cases_in(ROOT.parent / "shared" / "scenarios") or [({"script": "absent"}, "")]
+KINDS = {(case["slug"], where): (case, where) for case, where in cases_in(ROOT.parent / "shared" / "scenarios")}
+CASES = list(KINDS.values()) or [({"script": "absent"}, "")]
 
 
 @pytest.mark.parametrize(
