@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oomph.model.words import listed
-from oomph.warden.orders import LAYER, Orders, read_journal
+from oomph.warden.orders import LAUNCHERS, LAYER, Orders, read_journal
 
 _SHOWN = 3
 _MOST_REAL = 200
@@ -35,7 +35,6 @@ _LET_THROUGH = {
     "looked up": "Servers that were looked up (--allow-network)",
     "connected": "Connections that were let through (--allow-network)",
 }
-_LAUNCHERS = ("srun", "sbatch", "qsub", "bsub", "docker", "kubectl")
 _OF_THE_NETWORK = re.compile(r"connect|network|unreachable|resol(?:ve|ution)|socket|https?:|urlopen|download", re.I)
 # Where an error passed says nothing of its cause: `build_network` is no connection.
 _FRAME = re.compile(r'^ *File ".*", line \d+.*\n(?: {4}.*\n)*', re.M)
@@ -71,7 +70,7 @@ class Held:
                 "leave out Python's -I, -E and -S, and env -i"
             )
         # What srun starts is part of this job. What the others start may be the next one.
-        launchers = [name for name in self._found.get("command", ()) if name in _LAUNCHERS]
+        launchers = [name for name in self._found.get("command", ()) if name in LAUNCHERS]
         if "srun" in launchers or (launchers and not has_trained):
             return (
                 f"skipped {listed(launchers, _SHOWN)}, which starts work elsewhere: plan the command that it would run"

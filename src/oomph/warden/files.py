@@ -110,6 +110,7 @@ class Files:
         return place
 
     def _avoids_changes(self, path: str, changes_so_far: int) -> bool:
+        """The count is only for the cache, whose answers hold until the job changes another name."""
         names = self._changes.names
         if path.startswith(self._layer) or not names.isdisjoint(path.split("/")):
             return False

@@ -14,6 +14,7 @@ JOURNAL = "journal.jsonl"
 OUTCOME = "outcome.json"
 MADE_UP = "made-up"  # the probe makes this just before the first made-up value can reach a file
 KILLED = -9
+LAUNCHERS = ("srun", "sbatch", "qsub", "bsub", "docker", "kubectl")  # skipped, since they start work elsewhere
 LARGEST_COPY = 2 << 30  # of a real file that the job opens for writing
 UNCHANGED = (0, 0)  # the times of what was put in the layer before the job began
 

@@ -11,7 +11,7 @@ import re
 import struct
 from contextlib import suppress
 
-from oomph.warden.orders import MADE_UP, Journal, Orders
+from oomph.warden.orders import LAUNCHERS, MADE_UP, Journal, Orders
 from oomph.warden.seccomp import Call, Rule
 
 _PYTHON = re.compile(rb"(?:python|pypy)[\d.]*[dmtw]?")
@@ -20,9 +20,7 @@ _POINTER = struct.Struct("Q")
 _OURS, _THEIRS = "OOMPH_PYTHONPATH=", "PYTHONPATH="
 
 # --allow-network is for downloads. It would also let these start or end work elsewhere, or upload made-up weights.
-_ACTS_ELSEWHERE = re.compile(
-    r"shutdown|poweroff|reboot|halt|systemctl|sbatch|srun|scancel|qsub|qdel|bsub|docker|kubectl"
-)
+_ACTS_ELSEWHERE = (*LAUNCHERS, "scancel", "qdel", "shutdown", "poweroff", "reboot", "halt", "systemctl")
 _UPLOADS = re.compile(r"curl|wget|ssh|scp|sftp|rsync|rclone|aws|gsutil|gcloud|az|mail|sendmail")
 _NOTHING = b"/bin/true"
 
@@ -40,7 +38,7 @@ class Programs:
         program, name = os.path.join(f"/proc/{call.pid}/cwd", given), os.path.basename(given)
         if not os.path.isfile(program):  # a search of PATH, as a rule
             return
-        if _ACTS_ELSEWHERE.fullmatch(name) or (_UPLOADS.fullmatch(name) and os.path.exists(self._made_up)):
+        if name in _ACTS_ELSEWHERE or (_UPLOADS.fullmatch(name) and os.path.exists(self._made_up)):
             self._journal.note("command", name)
             if len(given) < len(_NOTHING):
                 raise OSError(errno.EPERM, "")

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
 from .batches import END, Reading
-from .growth import Growth, Skipped, Turn
+from .growth import Growth, Skipped
 from .items import Largest
 from .ledger import Block
 from .paths import Path, Paths
@@ -69,7 +69,6 @@ class Skipper:
         self._real_turns, self._owed = 1, 0  # the turns that have run, and those that the largest batches still need
         self._running: Tuple[Optional[int], Dict[Any, Any], bool] = (None, {}, True)  # key, values, and if none skipped
         self._lengths: Dict[int, int] = {}
-        self._unlisted: Optional[Turn] = None
         self._stand_ins: List[Block] = []
         self._reading = Reading()
         self._is_length_guessed = self._is_endless = self._has_ended = False
@@ -98,10 +97,10 @@ class Skipper:
     def next_item(self, frame: Any) -> Any:
         loop, items = self._loop, self._items
         if self._ledger.work == self._work and self._running[0] is None and self._running[2] and not self._owed:
-            return self._serve(is_idle=True)  # a turn that did nothing, such as one that a `continue` cut short
+            return self._serve()  # a turn that did nothing, such as one that a `continue` cut short
         self._work = self._ledger.work
         if self._is_within_a_step():
-            return self._serve(is_idle=True)
+            return self._serve()
         try:
             if not self._skip(frame):
                 return END
@@ -126,7 +125,7 @@ class Skipper:
             if rehearsal is not None:
                 rehearsal.close()
 
-    def _serve(self, is_idle: bool = False) -> Any:
+    def _serve(self) -> Any:
         loop, items = self._loop, self._items
         loop.turn += 1
         loop.last_real_turn, self._real_turns, self._owed = loop.turn, self._real_turns + 1, max(self._owed - 1, 0)
