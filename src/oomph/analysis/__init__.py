@@ -7,9 +7,10 @@ from oomph.analysis.case import Case
 from oomph.analysis.ledger import memory_shares
 from oomph.analysis.triage import is_fatal, rank_symptoms
 from oomph.catalog.lookalikes import LOOKALIKES, UNDECIDED
+from oomph.model.evidence import Evidence
 from oomph.model.failure import Failure, Kind
 from oomph.model.report import Finding, Report, Verdict
-from oomph.model.symptom import Observation, Sign
+from oomph.model.symptom import Sign
 
 _Rule = Callable[[Case], list[Finding]]
 
@@ -35,7 +36,7 @@ _NOTHING_FOUND = (
 )
 
 
-def explain(observations: Sequence[Observation]) -> Report:
+def explain(observations: Sequence[Evidence]) -> Report:
     """The root failure among one job's processes, and its causes."""
     notes = [note for observation in observations for note in observation.notes]
     ranked = rank_symptoms(observations)

@@ -8,9 +8,10 @@ from oomph.analysis.tensors import role_of
 from oomph.catalog import advice
 from oomph.catalog.causes import CAUSES
 from oomph.catalog.next_steps import DONE_BY_WATCHING
+from oomph.model.evidence import Evidence
 from oomph.model.report import Basis, Certainty, Finding, Remedy, WontHelp
 from oomph.model.site import Site, user_site
-from oomph.model.symptom import Observation, Sign, Symptom
+from oomph.model.symptom import Sign, Symptom
 
 # By then every tensor of an ordinary step has been allocated many times over.
 _SETTLED = {"step": 20, "epoch": 2}
@@ -20,7 +21,7 @@ Obstacle = tuple[bool, Finding]
 
 
 class Case:
-    def __init__(self, symptom: Symptom, observation: Observation) -> None:
+    def __init__(self, symptom: Symptom, observation: Evidence) -> None:
         self.symptom = symptom
         self.facts = symptom.facts
         self.job = observation.job
@@ -50,16 +51,16 @@ class Case:
 
     @property
     def command(self) -> str:
-        return self.job.command or f"python {shlex.quote(self.job.script or 'train.py')}"
+        return shlex.join(self.job.command or ("python", self.job.script or "train.py"))
 
     def also_shows(self, *signs: Sign) -> Symptom | None:
         return next((other for other in self.others if other.sign in signs), None)
 
     def speaks(self, *dialects: str) -> bool:
-        return any(dialect in self.job.dialects for dialect in dialects)
+        return any(dialect in self.job.stacks for dialect in dialects)
 
     def remedy(self, slug: str, detail: str | None = None, saves: int | None = None, **values: object) -> Remedy:
-        return advice.remedy(slug, self.job.dialects, detail, saves, command=self.command, **values)
+        return advice.remedy(slug, self.job, detail, saves, command=self.command, **values)
 
     def remedy_if_known(self, slug: str, detail: str | None = None, saves: int | None = None) -> Remedy | None:
         """Only where this framework has a ready way to do it."""

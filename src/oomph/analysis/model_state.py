@@ -31,7 +31,7 @@ def model_state(case: Case) -> Finding | None:
 
 def _one_layer(case: Case, size: int) -> Finding:
     layer = layer_of(case.symptom.operation)
-    optimizer = case.job.optimizer
+    optimizer = case.job.training.optimizer
     slots = _SLOTS.get(optimizer or "", 0)
     total = size * (2 + slots)
     if optimizer and slots:

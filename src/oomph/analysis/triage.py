@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple, replace
 
+from oomph.model.evidence import Evidence
 from oomph.model.site import user_site
-from oomph.model.symptom import Observation, Sign, Symptom
+from oomph.model.symptom import Sign, Symptom
 
 _HARMLESS = (Sign.SCRATCH_DECLINED, Sign.LARGE_HOST_ALLOCATION, Sign.DRIVER_RETRIED, Sign.STEP_SKIPPED)
 _WARNINGS = (*_HARMLESS, Sign.LARGE_CONSTANTS, Sign.POOL_REFUSED)
@@ -39,7 +40,7 @@ def is_fatal(symptom: Symptom) -> bool:
     return symptom.sign in _ALWAYS_FATAL or not (symptom.survived or symptom.sign in _WARNINGS)
 
 
-def rank_symptoms(observations: Sequence[Observation]) -> list[tuple[Observation, Symptom]]:
+def rank_symptoms(observations: Sequence[Evidence]) -> list[tuple[Evidence, Symptom]]:
     """Root cause first. Of several tellings of one failure, the fullest wins, then the earliest."""
     found = [
         (seen, _in_hindsight(symptom)) for seen in observations for symptom in seen.symptoms if _counts(symptom, seen)
@@ -52,7 +53,7 @@ def _in_hindsight(symptom: Symptom) -> Symptom:
     return replace(symptom, sign=Sign.DRIVER_RETRIED) if is_harmless else symptom
 
 
-def _counts(symptom: Symptom, observation: Observation) -> bool:
+def _counts(symptom: Symptom, observation: Evidence) -> bool:
     failures = [other for other in observation.symptoms if is_fatal(other) and other.detail != "mention"]
     known = [other for other in failures if other.sign is not Sign.EXCEPTION]
     if symptom.sign is Sign.EXCEPTION:

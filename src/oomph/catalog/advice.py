@@ -1,21 +1,19 @@
 """The catalogue's entries as parts of a finding."""
 
-from collections.abc import Iterable
 from string import Template
 
+from oomph import stacks
 from oomph.catalog.futile import FUTILE
 from oomph.catalog.next_steps import DONE_BY_WATCHING, NEXT_STEPS, WATCH_A_CELL
 from oomph.catalog.remedies import REMEDIES
+from oomph.model.job import Job
 from oomph.model.report import NextStep, Remedy, WontHelp
 
 
-def remedy(
-    slug: str, dialects: Iterable[str] = (), detail: str | None = None, saves: int | None = None, /, **values: object
-) -> Remedy:
+def remedy(slug: str, job: Job, detail: str | None = None, saves: int | None = None, /, **values: object) -> Remedy:
     advice = REMEDIES[slug]
-    snippet = next((advice.snippets[d] for d in (*dialects, "any") if d in advice.snippets), None)
     summary = f"{advice.action} {detail}" if detail else advice.action
-    return Remedy(slug, summary, advice.results, saves, snippet and Template(snippet).substitute(values))
+    return Remedy(slug, summary, advice.results, saves, stacks.example(job, slug, **values))
 
 
 def futile(slug: str, why: str | None = None) -> WontHelp:

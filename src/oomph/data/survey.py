@@ -10,6 +10,7 @@ from oomph.data.facts import MOST_LABELS, Facts
 from oomph.data.files import Entry, split_entry
 from oomph.data.layout import FEW_LABELS, Layout
 from oomph.model.data import DataFinding, FaultyFile
+from oomph.model.job import Job
 from oomph.model.words import counted
 
 _Kind = TypeVar("_Kind", bound=Hashable)
@@ -65,7 +66,7 @@ def _finding(name: str, files: tuple[FaultyFile, ...]) -> DataFinding:
         certainty=fault.certainty,
         headline=f"{counted(len(files), noun)}: {fault.headline}",
         evidence=(fault.why,),
-        remedies=tuple(remedy(slug, tile=512) for slug in fault.remedies),
+        remedies=tuple(remedy(slug, Job(), tile=512) for slug in fault.remedies),
         fault=name,
         files=files,
     )

@@ -15,6 +15,7 @@ from oomph.lint.settings import is_suppressed
 from oomph.lint.source import Edit, Source, UnreadableError
 from oomph.masks import mask_text
 from oomph.model.check import Fix, SourceFinding, Unread
+from oomph.model.job import Job
 from oomph.model.site import Site
 
 _LONGEST_CODE = 200
@@ -71,7 +72,7 @@ def _found(hit: Hit, entry: Source) -> Found:
         headline=hit.headline,
         evidence=hit.evidence,
         site=Site(path, line, scope_of(hit.node).name or None, mask_text(source.line(first).strip())[:_LONGEST_CODE]),
-        remedies=tuple(remedy(slug, (hit.dialect,), **hit.values) for slug in rule.remedies),
+        remedies=tuple(remedy(slug, Job(stacks=(hit.dialect,)), **hit.values) for slug in rule.remedies),
         wont_help=tuple(map(futile, rule.futile)),
         next_step=next_step(rule.next_step, f"python {shlex.quote(entry.path)}", bool(cell), True),
         rule=hit.rule,

@@ -9,14 +9,14 @@ from oomph.logs.source import read_text
 from oomph.logs.surroundings import Surroundings
 from oomph.logs.text import Text
 from oomph.masks import mask
-from oomph.model.symptom import Observation
+from oomph.model.evidence import Evidence
 
 
-def read_log(stream: BinaryIO, name: str) -> Observation:
+def read_log(stream: BinaryIO, name: str) -> Evidence:
     raw, notes = read_text(stream, name)
     text = Text(mask(repair(raw)))  # now, while a secret still stands beside the name that gives it away
     surroundings = Surroundings(text)
     found = [symptom for family in FAMILIES for symptom in family(text)]
     found += surroundings.uncaught_exceptions()
     symptoms = sorted(map(surroundings.attach, found), key=lambda symptom: symptom.position)
-    return Observation(name, describe_job(text, surroundings.traces, raw), tuple(symptoms), tuple(notes))
+    return Evidence(name, describe_job(text, surroundings.traces, raw), tuple(symptoms), tuple(notes))

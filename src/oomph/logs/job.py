@@ -4,7 +4,7 @@ import re
 
 from oomph.logs.text import Text
 from oomph.logs.traces import Trace
-from oomph.model.symptom import Job
+from oomph.model.job import Job, Training
 
 _MARKS = {
     "jax": ("jaxlib", "jax src", "jax errors", "xla runtime error", "jax runtime error", "xla python client"),
@@ -41,12 +41,12 @@ def describe_job(text: Text, traces: list[Trace], as_pasted: str) -> Job:
     building = re.search(_BUILDS_IN_RUN, text.plain) if "sess" in text else None
     return Job(
         framework=framework,
-        dialects=_dialects(text, framework, bool(re.search(_OLD_TIMES, as_pasted))),
+        stacks=_dialects(text, framework, bool(re.search(_OLD_TIMES, as_pasted))),
         script=_script(traces),
         in_notebook=any(mark in text for mark in ("ipython input", "ipykernel", "cell in")) and "->" in text.plain,
         windows=bool(re.search(r"\b[A-Za-z]:\\|WinError|\\c10\\", text.plain)),
         allocator_setting=_allocator_setting(text),
-        optimizer=optimizer[1] if optimizer else None,
+        training=Training(optimizer=optimizer[1] if optimizer else None),
         image_side=int(side[1]) if side else None,
         graph_building_code=building[1] if building else None,
     )

@@ -50,6 +50,18 @@ class Finding(Struct, frozen=True):
     next_step: NextStep | None = None
 
 
+class Fix(Struct, frozen=True):
+    """What a report leads with. Apply `patch` with `patch -p1` in the job's folder, then run `command`."""
+
+    summary: str
+    patch: str | None
+    command: tuple[str, ...]
+    results: Results
+    verified: bool  # exactly this patch and this command were tried
+    total_bytes: int | None = None  # that the job then needed, simulated
+    caveats: tuple[str, ...] = ()
+
+
 class Share(Struct, frozen=True):
     """One part of a device's memory."""
 
@@ -200,6 +212,7 @@ class Report(Struct, frozen=True, kw_only=True):
     memory: tuple[Share, ...] = ()
     peak: Peak | None = None
     findings: tuple[Finding, ...] = ()
+    fix: Fix | None = None
     run: Overview | None = None
     notes: tuple[str, ...] = ()
     histories: tuple[History, ...] = ()

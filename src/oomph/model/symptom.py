@@ -124,31 +124,3 @@ class Symptom(Struct, frozen=True):
     suspect: Suspect | None = None
     survived: bool = False  # the job went on training afterwards
     inconclusive: bool = False  # the message is cut off, or the sign too brief, to be sure
-
-
-class Job(Struct, frozen=True):
-    """What is known of the program around the failure."""
-
-    framework: str | None = None
-    dialects: tuple[str, ...] = ()  # the APIs that advice can be written in, most specific first
-    script: str | None = None
-    in_notebook: bool = False
-    windows: bool = False
-    allocator_setting: str | None = None  # the one that this version of PyTorch offers against fragmentation
-    optimizer: str | None = None
-    image_side: int | None = None
-    graph_building_code: str | None = None  # quoted code that builds an operation inside Session.run
-    command: str | None = None  # known only of a job that oomph watched; empty for one watched from inside
-
-    @property
-    def is_watched(self) -> bool:
-        return self.command is not None
-
-
-class Observation(Struct, frozen=True):
-    """Everything seen of one process."""
-
-    source: str
-    job: Job
-    symptoms: tuple[Symptom, ...]
-    notes: tuple[str, ...] = ()

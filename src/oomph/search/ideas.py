@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from oomph.catalog.advice import remedy
+from oomph.model.job import Job
 from oomph.model.report import Results
 from oomph.search.knobs import Knob, numbers_of, words_of
 from oomph.search.texts import Setting, Value
@@ -226,7 +227,7 @@ def _blocks(job: Outcome) -> list[str]:
 
 def mixed_precision(job: Outcome) -> Idea:
     is_keras = job.dialect == "keras"
-    code = remedy("mixed-precision", ("tf2",) if is_keras else (job.dialect, "torch")).snippet
+    code = remedy("mixed-precision", Job(stacks=("tf2",) if is_keras else (job.dialect, "torch"))).snippet
     code = _FLOAT16 if job.dialect == "torch" and not _has_bfloat16(job) else code
     variant = Variant(what_ifs=(("mixed-precision", "keras" if is_keras else None),))
     caveats = ("The model was run in 16 bits, and the loss in 32. With float16, scale the loss.",)
@@ -243,12 +244,12 @@ def on_paper(job: Outcome, on_cpu: bool) -> Iterator[list[Idea]]:
         summary = "Let the allocator have the whole card, as one pool: no memory fraction, limit or growth."
         yield [Idea("raise-cap", "no cap", summary, "same", _NO_COST, Variant(scales=((CAP, 1),)))]
     if peak.by_role["optimizer"] > _WORTH_IT * peak.tensor_bytes:
-        lean = remedy("leaner-optimizer", (job.dialect,))
+        lean = remedy("leaner-optimizer", Job(stacks=(job.dialect,)))
         variant = Variant(scales=(("optimizer", 0),))
         summary = "Use an optimizer that keeps next to nothing for each weight."
         yield [Idea(lean.slug, "no optimizer slots", summary, lean.results, _NO_COST, variant, lean.snippet)]
     if job.state > _WORTH_IT * peak.tensor_bytes and job.is_torch and not on_cpu:
-        shard = remedy("shard-state", ("torch",))
+        shard = remedy("shard-state", Job(stacks=("torch",)))
         yield [
             Idea(
                 shard.slug,

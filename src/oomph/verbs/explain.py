@@ -8,8 +8,9 @@ from oomph import analysis
 from oomph.logs import read_log
 from oomph.logs.source import HOW_TO_CAPTURE
 from oomph.model.errors import EmptyLogError, OomphError
+from oomph.model.evidence import Evidence
+from oomph.model.job import Job
 from oomph.model.report import Report
-from oomph.model.symptom import Job, Observation
 
 EXAMPLE_LOG = join(dirname(dirname(__file__)), "examples", "whole-test-set.log")
 STANDARD_INPUT = "-"
@@ -24,13 +25,13 @@ def explain(paths: Sequence[str]) -> Report:
             observations.append(_read(path))
         except EmptyLogError as error:
             empty.append(error)
-            observations.append(Observation(path, Job(), (), (error.message,)))
+            observations.append(Evidence(path, Job(), (), (error.message,)))
     if len(empty) == len(observations):
         raise empty[0]
     return analysis.explain(observations)
 
 
-def _read(path: str) -> Observation:
+def _read(path: str) -> Evidence:
     try:
         if path != STANDARD_INPUT:
             with open(path, "rb") as stream:

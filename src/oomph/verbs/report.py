@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from oomph.analysis.live import report_on
 from oomph.logs import read_log
 from oomph.model.errors import OomphError
+from oomph.model.evidence import Evidence
 from oomph.model.recording import Recording
 from oomph.model.report import Report
-from oomph.model.symptom import Observation
 from oomph.recording.reader import Reader
 
 
@@ -58,6 +58,6 @@ def _from_file(path: str) -> Report:
     return snapshot.report_on(read_snapshot(path), partial(read_lines, unchanged_since=os.path.getmtime(path)))
 
 
-def _read_error(text: str) -> Observation:
+def _read_error(text: str) -> Evidence:
     printable = "".join(character for character in text if character.isprintable() or character in "\n\t\x1b")
     return read_log(io.BytesIO(f"Error text:\n{printable}".encode()), "the job's error")

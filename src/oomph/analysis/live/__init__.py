@@ -1,7 +1,5 @@
 """A recording to a report. It is read into symptoms, which then meet the same rules as a log's."""
 
-import os
-import shlex
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -14,16 +12,19 @@ from oomph.analysis.live.growth import growth_symptoms
 from oomph.analysis.live.history import histories_of
 from oomph.analysis.live.numbers import non_finite_symptom
 from oomph.analysis.live.overview import limits_of, overview_of, saw_numbers
-from oomph.model.events import Framework, Raised
-from oomph.model.recording import ProcessStream, Recording
+from oomph.model.events import Framework as Framework, Raised
+from oomph.model.evidence import Evidence
+from oomph.model.job import Job as Job
+from oomph.model.recording import ProcessStream as ProcessStream, Recording
 from oomph.model.report import Finding, Report
-from oomph.model.symptom import Job, Observation, Progress, Sign, Symptom
+from oomph.model.symptom import Progress, Sign, Symptom
+from oomph.sources.live.job import job_of
 
 _MOST_FINDINGS = 6
 _GUESSED_FROM_TIMING = ("tensor-leak", "host-leak")
 
 
-def report_on(recording: Recording, read_error: Callable[[str], Observation], command: str) -> Report:
+def report_on(recording: Recording, read_error: Callable[[str], Evidence], command: str) -> Report:
     """`read_error` reads an exception's text as a log."""
     faults = live_findings(recording)
     ending = _ending(recording, read_error)
@@ -69,7 +70,7 @@ def live_findings(recording: Recording) -> list[tuple[Case, Finding]]:
     found: dict[object, tuple[Case, Finding]] = {}
     for stream, symptom in sorted(symptoms, key=lambda pair: _urgency(pair[1])):
         alike = tuple(other for seen, other in symptoms if seen is stream and other.sign is symptom.sign)
-        case = Case(symptom, Observation(stream.name, _job(recording, stream), alike))
+        case = Case(symptom, Evidence(stream.name, job_of(recording, stream), alike))
         finding = analysis.RULES[symptom.sign][1](case)[0]
         if len(watched) > 1 or stream.process.is_worker:
             finding = replace(finding, evidence=(*finding.evidence, f"These figures are from {stream.name}."))
@@ -85,30 +86,17 @@ def _urgency(symptom: Symptom) -> tuple[float, ...]:
     return (1, symptom.sign is Sign.OBJECTS_GROW, -growth.byte_rate, -growth.count_rate)
 
 
-def _job(recording: Recording, stream: ProcessStream | None) -> Job:
-    used = (stream.all(Framework) if stream else []) or [f for s in recording.processes for f in s.all(Framework)]
-    dialects = {framework.dialect for framework in used}
-    if {"keras", "tf1"} <= dialects:
-        dialects = {"keras-tf1", "tf1"}
-    return Job(
-        framework=next((framework.name for framework in used if framework.name != "keras"), None),
-        dialects=tuple(sorted(dialects, key=lambda dialect: (not dialect.startswith("keras"), dialect))),
-        windows=os.name == "nt",
-        command=shlex.join(recording.run.command),
-    )
-
-
-def _ending(recording: Recording, read_error: Callable[[str], Observation]) -> Report | None:
+def _ending(recording: Recording, read_error: Callable[[str], Evidence]) -> Report | None:
     observations = []
     for stream in recording.processes:
         if raised := stream.last(Raised):
-            read, job = read_error(raised.text), _job(recording, stream)
+            read, job = read_error(raised.text), job_of(recording, stream)
             progress = Progress("step", raised.step) if raised.step else None
             symptoms = tuple(replace(s, progress=progress, survived=False) for s in read.symptoms)
             job = replace(read.job, command=job.command) if read.job.framework else job
-            observations.append(Observation(stream.name, job, symptoms))
+            observations.append(Evidence(stream.name, job, symptoms))
     killed = kill_symptom(recording, max((stream.steps for stream in recording.processes), default=0))
     if killed:
-        observations.append(Observation("the job", _job(recording, None), (killed,)))
+        observations.append(Evidence("the job", job_of(recording, None), (killed,)))
     report = analysis.explain(observations)
     return report if report.failure else None

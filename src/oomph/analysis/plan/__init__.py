@@ -1,8 +1,5 @@
 """A dry run to a report."""
 
-import shlex
-
-from oomph.analysis.plan.case import job_of
 from oomph.analysis.plan.causes import findings_of
 from oomph.analysis.plan.doubts import assumed_in, at, doubts_of, failed_in, notes_of
 from oomph.analysis.plan.fit import Fit
@@ -17,6 +14,7 @@ from oomph.model.failure import Facts, Failure
 from oomph.model.plan import CutLoop, DeviceFigures, Lines, MadeUp, PhasePeak, Plan, PlanReport
 from oomph.model.report import Verdict
 from oomph.model.units import format_bytes
+from oomph.sources.dry_run.job import job_of
 
 _SEVERITY = {"fits": 0, "cannot-tell": 1, "does-not-fit": 2}
 _STEERS = {"branch": "branch", "aside": "branch", "number": "number", "shape": "shape"}
@@ -75,9 +73,9 @@ def report_on(run: DryRun, cards: tuple[Device, ...], on_cpu: bool, ram: int | N
         command="plan",
         verdict=verdict,
         summary=_summary(verdict, fit, card, doubts, is_least),
-        failure=_failure(fit) if verdict == "does-not-fit" else None,
+        failure=_failure(fit, run) if verdict == "does-not-fit" else None,
         peak=peak_of(fit),
-        findings=tuple(findings_of(fit, shlex.join(run.command))),
+        findings=tuple(findings_of(fit, run)),
         notes=notes,
         histories=histories_of(fits, fit),
         plan=Plan(
@@ -137,7 +135,7 @@ def _summary(verdict: Verdict, fit: Fit, card: Device, doubts: list[str], is_lea
     return f"Cannot tell: the job needs {between}, against {target}"
 
 
-def _failure(fit: Fit) -> Failure:
+def _failure(fit: Fit, run: DryRun) -> Failure:
     shortage = fit.shortage
     assert shortage
     origin, mark = shortage.origin, shortage.mark
@@ -163,7 +161,7 @@ def _failure(fit: Fit) -> Failure:
         fatal=True,
         facts=facts,
         message=f"It would first run out {when}{',' * bool(origin.site)}{at(origin.site)}.",
-        framework=job_of(fit.timeline.record, "").framework,
+        framework=job_of(run, fit.timeline.record).framework,
         operation=origin.operation,
         phase=mark.phase,
     )

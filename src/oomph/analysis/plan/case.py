@@ -7,38 +7,29 @@ from oomph.analysis import cures, dead_ends
 from oomph.analysis.case import Case
 from oomph.analysis.plan.fit import Fit
 from oomph.analysis.plan.timeline import Alive
-from oomph.model.dry_run import Record
+from oomph.model.dry_run import DryRun
+from oomph.model.evidence import Evidence
+from oomph.model.job import Job
 from oomph.model.report import Certainty, Finding, Remedy, WontHelp
 from oomph.model.site import Site, stack_at
-from oomph.model.symptom import Job, Observation, Sign, Symptom
+from oomph.model.symptom import Sign, Symptom
 from oomph.model.units import format_bytes, format_share
+from oomph.sources.dry_run.job import job_of
 
 WORTH_SAYING = 0.1  # of the peak
 
 
-def job_of(record: Record, command: str) -> Job:
-    framework = (record.framework or "torch").partition(" ")[0]
-    dialects = {
-        "torch": ("torch",),
-        "jax": ("jax",),
-        "tensorflow": ("tf1",) if "1" in (record.dialect or "") else ("tf2",),
-    }
-    own = ("keras-tf1", "keras") if record.dialect == "keras-tf1" else tuple(filter(None, [record.dialect]))
-    name = "pytorch" if framework == "torch" else framework
-    return Job(framework=name, dialects=(*own, *dialects[framework]), command=command)
-
-
 def case_at(site: Site | None, job: Job, is_on_card: bool = True) -> Case:
     sign = Sign.ALLOCATION_FAILED if is_on_card else Sign.HOST_ALLOCATION_FAILED
-    return Case(Symptom(sign, "", stack=stack_at(site)), Observation("the dry run", job, ()))
+    return Case(Symptom(sign, "", stack=stack_at(site)), Evidence("the dry run", job, ()))
 
 
 class Scene:
     """One device at its peak, and the makings of a finding about it."""
 
-    def __init__(self, fit: Fit, command: str) -> None:
+    def __init__(self, fit: Fit, run: DryRun) -> None:
         self.fit, self.timeline, self.record = fit, fit.timeline, fit.timeline.record
-        self.case = case_at(None, job_of(self.record, command), fit.is_gpu)
+        self.case = case_at(None, job_of(run, self.record), fit.is_gpu)
         self.excess = max(self.timeline.peak - fit.room, 0)
 
     def alive(self, *roles: str) -> list[Alive]:

@@ -7,12 +7,13 @@ from oomph.analysis.plan.case import WORTH_SAYING, Scene
 from oomph.analysis.plan.fit import Fit
 from oomph.analysis.plan.model_state import model_state
 from oomph.analysis.plan.timeline import STATE
+from oomph.model.dry_run import DryRun
 from oomph.model.report import Finding
 
 
-def findings_of(fit: Fit, command: str) -> list[Finding]:
+def findings_of(fit: Fit, run: DryRun) -> list[Finding]:
     """The likeliest cause first. A job that fits is told only of waste that it may not know of."""
-    scene, timeline = Scene(fit, command), fit.timeline
+    scene, timeline = Scene(fit, run), fit.timeline
     record, mark, least = timeline.record, timeline.mark, WORTH_SAYING * timeline.peak
     is_growing = fit.projected > least or any(growth.is_endless for growth in record.growths)
     if record.graph_growth and is_growing:

@@ -1,17 +1,16 @@
 """What can end a job although its tensors fit the card: the machine's RAM, and the size of a graph."""
 
-import shlex
-
 from msgspec.structs import replace
 
 from oomph.analysis.graphs import GRAPH_LIMIT, grown_by
-from oomph.analysis.plan.case import case_at, job_of
+from oomph.analysis.plan.case import case_at
 from oomph.analysis.plan.doubts import at
 from oomph.analysis.plan.ram import ram_doubts, ram_limit
 from oomph.model.dry_run import DryRun, GraphGrowth, Record
 from oomph.model.failure import Facts, Failure
 from oomph.model.plan import PlanReport
 from oomph.model.report import Finding
+from oomph.sources.dry_run.job import job_of
 
 
 def with_other_limits(report: PlanReport, run: DryRun, ram: int | None) -> PlanReport:
@@ -54,7 +53,7 @@ def _graph(run: DryRun, record: Record, runs_out_at: int | None) -> tuple[Failur
     growth = record.graph_growth
     if growth is None:
         return None
-    case = case_at(growth.site, job_of(record, shlex.join(run.command)))
+    case = case_at(growth.site, job_of(run, record))
     full, failing = _full_at(growth), _saving_fails_at(record)
     step, fails = failing or full, failing is not None
     when = f"{'at' if growth.saved_every else 'after'} step {step:,}"

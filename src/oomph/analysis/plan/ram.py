@@ -1,16 +1,16 @@
 """The machine's RAM: what the dry run really took, and what the whole job would add to that."""
 
 import re
-import shlex
 
 from oomph.analysis import cures, dead_ends
-from oomph.analysis.plan.case import case_at, job_of
+from oomph.analysis.plan.case import case_at
 from oomph.analysis.plan.doubts import at
 from oomph.model.dry_run import DryRun, HostBuffer, Record
 from oomph.model.failure import Facts, Failure
 from oomph.model.plan import Host
 from oomph.model.report import Finding
 from oomph.model.units import format_bytes, parse_size
+from oomph.sources.dry_run.job import job_of
 
 _REFUSED_ARRAY = re.compile(r"Unable to allocate ([\d.]+ [KMGTPE]iB) for an array")
 
@@ -60,7 +60,7 @@ def ram_limit(run: DryRun, ram: int | None) -> tuple[Failure, Finding] | None:
         return None
     large = [buffer for buffer in host.buffers if buffer.bytes * 20 > host.total_bytes]
     is_buffered = bool(large) and (host.resident_bytes + host.tensor_bytes) * len(ranks) <= ram
-    case = case_at(large[0].site if is_buffered else host.site, job_of(record, shlex.join(run.command)))
+    case = case_at(large[0].site if is_buffered else host.site, job_of(run, record))
     measured = [
         f"The dry run really took {format_bytes(host.resident_bytes)}, for the framework and the data."
         + (f" It rose the most{at(host.site)}." if host.site and not is_buffered else ""),

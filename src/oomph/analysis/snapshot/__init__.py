@@ -10,11 +10,13 @@ from oomph.analysis.parts import merged, short
 from oomph.analysis.snapshot.replay import Replay
 from oomph.analysis.snapshot.stacks import ReadLines, Stacks
 from oomph.analysis.thinning import MOST_HISTORIES, Stack, points_for_each
+from oomph.model.evidence import Evidence
 from oomph.model.failure import Facts
+from oomph.model.job import Job
 from oomph.model.report import History, LineBytes, Moment, Part, Peak, Report, Series
 from oomph.model.site import Frame
 from oomph.model.snapshot import Snapshot
-from oomph.model.symptom import Job, Observation, Sign, Symptom
+from oomph.model.symptom import Sign, Symptom
 from oomph.model.units import format_bytes
 
 _MOST_LINES, _MOST_LAYERS, _MOST_CALLS = 10, 5, 5
@@ -110,4 +112,4 @@ def _refused(replay: Replay, stacks: Stacks) -> Report:
         stack=tuple(Frame(site, is_library=False) for site in stacks.calls(entry.frames)),
         survived=is_survived,
     )
-    return analysis.explain([Observation("the snapshot", Job("pytorch", ("torch",)), (symptom,))])
+    return analysis.explain([Evidence("the snapshot", Job("pytorch", ("torch",)), (symptom,))])

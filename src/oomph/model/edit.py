@@ -1,0 +1,75 @@
+"""A change to a job, as exact text: in its files, in its command, and in front of its command."""
+
+import os
+
+from msgspec import Struct
+
+BETWEEN = "\0"  # the words of a command, which is edited as one more text
+
+
+class Text(Struct, frozen=True):
+    """A file as it was saved, with any byte order mark and its line endings. The command has an empty path."""
+
+    path: str
+    contents: str
+    encoding: str = "utf-8"
+
+    def encoded(self) -> bytes:
+        return self.contents.encode(self.encoding, "surrogateescape")
+
+
+class Splice(Struct, frozen=True):
+    """Puts `new` in place of a range of a text's characters."""
+
+    text: Text
+    start: int
+    end: int
+    new: str
+
+    def overlaps(self, other: "Splice") -> bool:
+        return self.text.path == other.text.path and self.start < other.end and other.start < self.end
+
+
+class Edit(Struct, frozen=True):
+    """Every splice is against the job as it stands, so edits can be made apart and then added up."""
+
+    splices: tuple[Splice, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()  # of the environment
+    remedies: tuple[tuple[str, str | None], ...] = ()  # for oomph run --apply, each with its argument
+
+    def plus(self, other: "Edit") -> "Edit | None":
+        """None if the two change the same characters in different ways."""
+        added = tuple(splice for splice in other.splices if splice not in self.splices)
+        if any(ours.overlaps(theirs) for ours in self.splices for theirs in added):
+            return None
+        return Edit(self.splices + added, self.variables + other.variables, self.remedies + other.remedies)
+
+    @property
+    def texts(self) -> dict[Text, Text]:
+        """Each text that is touched, before and after."""
+        contents: dict[Text, str] = {}
+        for splice in sorted(self.splices, key=lambda splice: (splice.start, splice.end))[::-1]:
+            old = contents.get(splice.text, splice.text.contents)
+            contents[splice.text] = old[: splice.start] + splice.new + old[splice.end :]
+        return {text: Text(text.path, new, text.encoding) for text, new in contents.items()}
+
+    def words(self, command: tuple[str, ...]) -> tuple[str, ...]:
+        """The job's own command, after the edit."""
+        return next((tuple(new.contents.split(BETWEEN)) for new in self.texts.values() if not new.path), command)
+
+    def command(self, command: tuple[str, ...]) -> tuple[str, ...]:
+        """All that the user has to run."""
+        words: list[str] = []
+        if self.variables:
+            words += ["env", *(f"{name}={value}" for name, value in self.variables)]
+        if self.remedies:
+            words += ["oomph", "run"]
+            for name, argument in self.remedies:
+                words += ["--apply", f"{name}={argument}" if argument else name]
+            words.append("--")
+        return (*words, *self.words(command))
+
+
+def shown_path(path: str) -> str:
+    """Relative to the job's folder, if it is inside that."""
+    return path.removeprefix(os.path.join(os.path.realpath(os.curdir), ""))

@@ -1,0 +1,84 @@
+"""What held a device's memory, where a source could see the tensors."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from oomph.model.failure import Phase
+from oomph.model.report import Basis
+from oomph.model.site import Site
+
+STATE = ("parameters", "gradients", "optimizer")
+
+
+class Holding(Struct, frozen=True, omit_defaults=True):
+    """Live tensors that are alike. A census knows only their role."""
+
+    bytes: int  # of them all
+    role: str
+    count: int = 1
+    site: Site | None = None
+    module: str = ""
+    operation: str = ""
+    shape: tuple[int, ...] = ()
+    dtype: str = ""
+    is_projected: bool = False  # it stands for growth that was carried forward
+
+
+class HighPoint(Struct, frozen=True, omit_defaults=True):
+    """All that was alive at one moment."""
+
+    holdings: tuple[Holding, ...]
+    phase: Phase | None = None
+    site: Site | None = None  # where the phase began
+    input_shape: tuple[int, ...] = ()
+    keeps_graph: bool = False
+
+    @property
+    def bytes(self) -> int:
+        return sum(holding.bytes for holding in self.holdings)
+
+    def of(self, *roles: str) -> list[Holding]:
+        return [holding for holding in self.holdings if holding.role in roles and not holding.is_projected]
+
+    def held(self, *roles: str) -> int:
+        return sum(holding.bytes for holding in self.of(*roles))
+
+
+class Memory(Struct, frozen=True, omit_defaults=True):
+    basis: Basis
+    high_points: tuple[HighPoint, ...]  # one for each phase, and one where the model's state is largest
+    room: int | None = None  # for tensors, with the usual overheads
+    safe_room: int | None = None  # for tensors, at the top of the range
+    total_bytes: int | None = None  # what a card must have
+    is_upper_bound: bool = False  # much of it is tensors that were given the largest sizes that they could have
+
+    @property
+    def peak(self) -> HighPoint:
+        return max(self.high_points, key=lambda point: point.bytes)
+
+    @property
+    def most_state(self) -> int:
+        return max(point.held(*STATE) for point in self.high_points)
+
+    @property
+    def is_safe(self) -> bool:
+        return self.safe_room is not None and self.peak.bytes <= self.safe_room
+
+    def resized(self, size_of: Callable[[Holding, HighPoint], float]) -> "Memory":
+        """What a change would leave. The peak can move to another phase, which bounds what the change saves."""
+        points = []
+        for point in self.high_points:
+            holdings = tuple(replace(holding, bytes=int(size_of(holding, point))) for holding in point.holdings)
+            points.append(replace(point, holdings=holdings))
+        return replace(self, basis="inferred", high_points=tuple(points), total_bytes=None)
+
+
+def busiest_site(holdings: list[Holding]) -> Site | None:
+    sizes = Counter[Site]()
+    for holding in holdings:
+        if holding.site:
+            sizes[holding.site] += holding.bytes
+    return max(sizes, key=sizes.__getitem__, default=None)

@@ -1,0 +1,1 @@
+"""Logs, live runs, dry runs and snapshots. Each gives Evidence, and never advises."""

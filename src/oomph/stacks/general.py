@@ -1,0 +1,41 @@
+"""What reads the same in every framework."""
+
+EXAMPLES = {
+    "tile-input": "top, left = np.random.randint(h - $tile + 1), np.random.randint(w - $tile + 1)\n"
+    "window = np.s_[top:top + $tile, left:left + $tile]\n"
+    "image, label = image[window], label[window]",
+    "use-float32": 'x = x.astype("float32")',
+    "free-the-device": "nvidia-smi",
+    "choose-device": "CUDA_VISIBLE_DEVICES=1 $command",
+    "keep-others-off": 'tf.config.set_visible_devices([], "GPU")  # for JAX, set JAX_PLATFORMS=cpu',
+    "raise-host-cap": "TF_CPU_BFC_MEM_LIMIT_IN_MB=$megabytes $command",
+    "allocator-setting": "$setting $command",
+    "drop-history": "history.append(float(loss))",
+    "keep-less": "$name = collections.deque(maxlen=100)  # for a cache, functools.lru_cache(maxsize=1000)",
+    "pack-dataset": "self.paths = np.array(paths)  # strings or numbers, not dtype=object",
+    "load-lazily": 'data = np.load("data.npy", mmap_mode="r")  # or read each file in the data set\'s __getitem__',
+    "cache-on-disk": 'dataset = dataset.cache("train.cache")  # one for each data set; delete it if the data changes',
+    "shuffle-earlier": "dataset = names.shuffle(len(names)).map(load).batch(batch_size)",
+    "raise-job-limit": "$request",
+    "larger-shm": "docker run --shm-size=8g ...  # Kubernetes: mount an emptyDir with medium: Memory at /dev/shm",
+    "build-once": "raw = tf.placeholder(tf.float32)  # before the loop; give it your data's shape\n"
+    "result = ${head}raw)\n"
+    "value = sess.run(result, {raw: $value})  # inside the loop",
+    "finalize-graph": "sess.graph.finalize()  # after creating the Saver and the initializer",
+    "feed-data": "dataset = tf.data.Dataset.from_generator(lambda: iter(array), output_signature=spec)",
+    "call-model-directly": "y = model(x, training=False)",
+    "check-data": "assert np.isfinite(x).all() and np.isfinite(y).all()",
+    "use-logits": "tf.nn.log_softmax(logits), tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=logits)",
+    "add-epsilon": "sqrt(x + 1e-8), log(p + 1e-8), x / (std + 1e-8)",
+    "check-driver": "nvidia-smi",
+    "check-indices": "print(labels.min(), labels.max())",
+    "save-plain-arrays": "np.savez(path, images=np.stack(images), labels=np.asarray(labels))",
+    "replace-values": "x = np.nan_to_num(x, nan=0.0, posinf=0.0, neginf=0.0)",
+    "align-pairs": "image = ImageOps.exif_transpose(image)\nmask = mask.resize(image.size, Image.NEAREST)",
+    "threshold-mask": "mask = (np.array(mask) > 127).astype(np.int64)",
+    "map-colours": 'rgb = np.array(mask.convert("RGB"))\n'
+    "labels = (rgb[:, :, None] == np.array(class_colours)).all(-1).argmax(-1)",
+    "convert-on-load": 'image = Image.open(path).convert("RGB")',
+    "free-disk": "df -h",
+    "more-open-files": "ulimit -n 65535",
+}

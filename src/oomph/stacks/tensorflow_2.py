@@ -1,0 +1,22 @@
+"""TensorFlow that runs eagerly, or in tf.function."""
+
+EXAMPLES = {
+    "smaller-batch": "dataset = dataset.batch($batch)",
+    "batch-evaluation": "outputs = [model(part).numpy() for part in tf.data.Dataset.from_tensor_slices(x).batch(32)]",
+    "checkpoint-activations": "x = tf.recompute_grad(block)(x)",
+    "mixed-precision": 'tf.keras.mixed_precision.set_global_policy("mixed_float16")  # before building the model',
+    "freeze-layer": "layer.trainable = False",
+    "shrink-layer": "x = tf.keras.layers.GlobalAveragePooling2D()(x)  # in place of Flatten()",
+    "leaner-optimizer": "optimizer = tf.keras.optimizers.SGD(learning_rate)",
+    "release-model": "del model; tf.keras.backend.clear_session(); gc.collect()",
+    "raise-cap": "# Delete or raise memory_limit= in tf.config.set_logical_device_configuration(...)",
+    "leave-room": "TF_FORCE_GPU_ALLOW_GROWTH=true $command",
+    "stream-input": 'with tf.device("CPU"):\n'
+    "    dataset = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(32)",
+    "stable-arguments": "@tf.function(reduce_retracing=True)  # experimental_relax_shapes before 2.9\n"
+    "def step(x, rate): ...\n"
+    "step(x, tf.constant(rate))",
+    "add-epsilon": "tf.sqrt(x + 1e-8), tf.math.log(tf.maximum(p, 1e-8)), x / (std + 1e-8)",
+    "lower-learning-rate": "grads, _ = tf.clip_by_global_norm(grads, 1.0)",
+    "wider-floats": 'tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")',
+}
