@@ -36,13 +36,15 @@ class Edit(Struct, frozen=True):
     splices: tuple[Splice, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()  # of the environment
     remedies: tuple[tuple[str, str | None], ...] = ()  # for oomph run --apply, each with its argument
+    says: str = ""  # what it does, in the user's names: "batch_size from 16 to 8", "foreach=False in Adam(...)"
 
     def plus(self, other: "Edit") -> "Edit | None":
         """None if the two change the same characters in different ways."""
         added = tuple(splice for splice in other.splices if splice not in self.splices)
         if any(ours.overlaps(theirs) for ours in self.splices for theirs in added):
             return None
-        return Edit(self.splices + added, self.variables + other.variables, self.remedies + other.remedies)
+        says = " and ".join(filter(None, [self.says, other.says]))
+        return Edit(self.splices + added, self.variables + other.variables, self.remedies + other.remedies, says)
 
     @property
     def texts(self) -> dict[Text, Text]:

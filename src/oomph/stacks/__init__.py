@@ -3,6 +3,8 @@
 from importlib import import_module
 from string import Template
 
+from msgspec.structs import replace
+
 from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.knob import Setting
@@ -30,9 +32,17 @@ def example(job: Job, slug: str, /, **values: object) -> str | None:
     return None
 
 
+def edits(job: Job, setting: Setting, value: int | bool | str | None) -> list[Edit]:
+    """The safe ways to give this job's setting that value, in the order in which an expert would try them."""
+    if value is None:
+        return []
+    new = value if isinstance(value, bool | str) else (value,)
+    return [
+        replace(knob.edit(new), says=f"{knob.name} from {knob.shown(knob.value)} to {knob.shown(new)}")
+        for knob in job.knobs_for(setting)[:1]
+    ]
+
+
 def edit(job: Job, setting: Setting, value: int | bool | str | None) -> Edit | None:
-    """The edit that gives this job's setting that value. None if no safe one is known."""
-    knobs = job.knobs_for(setting)
-    if not knobs or value is None:
-        return None
-    return knobs[0].edit(value if isinstance(value, bool | str) else (value,))
+    """The first of `edits`. None if no safe one is known."""
+    return next(iter(edits(job, setting, value)), None)
