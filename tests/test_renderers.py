@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from oomph.model.report import Finding, NextStep, Remedy, Report, WontHelp
+from oomph.model.report import Finding, Fix, NextStep, Remedy, Report, WontHelp
 from oomph.model.site import Site
 from oomph.report import FORMATS, render
 from oomph.report.outline import outline
@@ -46,7 +46,8 @@ def report_with(text):
         "capacity", "inferred", "firm", text, (text,), Site(text, 1, text, text),
         (Remedy("a", text, "same", snippet=text),), (WontHelp("a", "a", text),), NextStep(text, text),
     )  # fmt: skip
-    return Report(command="explain", verdict="problem", summary=text, findings=(finding,), notes=(text,))
+    fix = Fix(text, text, (text,), "same", True, caveats=(text,))
+    return Report(command="explain", verdict="problem", summary=text, findings=(finding,), fix=fix, notes=(text,))
 
 
 def tags(page):
@@ -54,7 +55,7 @@ def tags(page):
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: found.append((tag, attributes))
     parser.feed(page)
-    return found
+    return [entry for entry in found if entry != ("code", [])]  # backticks in prose do make code
 
 
 @given(HOSTILE)
@@ -63,9 +64,11 @@ def test_users_text_adds_no_markup(text):
     markdown = MarkdownIt("commonmark").enable("strikethrough")
     hostile, plain = report_with(text), report_with("z")
     assert tags(render(hostile, "html")) == tags(render(plain, "html"))
-    assert tags(markdown.render(render(hostile, "markdown"))) == tags(markdown.render(render(plain, "markdown")))
-    for format in FORMATS:
-        assert render(hostile, format).replace("\n", "").isprintable()
+    for verbose in (False, True):
+        pages = [markdown.render(render(report, "markdown", verbose=verbose)) for report in (hostile, plain)]
+        assert tags(pages[0]) == tags(pages[1])
+        for format in FORMATS:
+            assert render(hostile, format, verbose=verbose).replace("\n", "").isprintable()
 
 
 @pytest.mark.parametrize("format", ["text", "markdown"])
@@ -76,8 +79,7 @@ def test_the_example(format, snapshot):
 @pytest.mark.parametrize("width", [20, 40, 60, 80])
 def test_only_code_is_wider_than_the_terminal(width):
     report = explain([EXAMPLE_LOG])
-    code = {
-        line.strip() for section in outline(report, True) for item in section.items for line in item.code.split("\n")
-    }
+    items = [item for section in outline(report, True) for item in section.items]
+    code = {line.strip() for item in items for line in [*item.code.split("\n"), item.command]}
     lines = render(report, "text", width=width, verbose=True).splitlines()
     assert [line for line in lines if len(line) > width and line.strip() not in code] == []

@@ -111,12 +111,13 @@ def test_an_unverified_change_says_so_at_the_top(reports):
 
 
 def test_the_terminal_draws_in_blocks_or_in_ascii(reports):
-    assert re.search(
-        r"pid 10 +▁+▂+▃+▄+▅+▆+▇+█+  1.01 GiB to 1.98 GiB", render(reports["recording"], "text", blocks=True)
-    )
-    assert re.search(r"Activations .* ███", render(reports["plan"], "text", blocks=True))
-    assert re.search(r"pid 10 +_+\.+:+-+=+\++\*+#+  1.01", render(reports["recording"], "text"))
-    assert render(reports["plan"], "text").isascii()
+    def text(kind, blocks):
+        return render(reports[kind], "text", blocks=blocks, verbose=True)
+
+    assert re.search(r"pid 10 +▁+▂+▃+▄+▅+▆+▇+█+  1.01 GiB to 1.98 GiB", text("recording", blocks=True))
+    assert re.search(r"Activations .* ███", text("plan", blocks=True))
+    assert re.search(r"pid 10 +_+\.+:+-+=+\++\*+#+  1.01", text("recording", blocks=False))
+    assert text("plan", blocks=False).isascii()
 
 
 @pytest.mark.parametrize(("encoding", "top"), [("utf-8", "█"), ("ascii", "#")])
@@ -160,7 +161,7 @@ def test_what_is_no_report_is_refused(tmp_path, text, message):
 def test_a_stored_report_that_was_edited_into_nonsense_is_refused(reports, tmp_path):
     plan = reports["plan"]
     (tmp_path / "plan.json").write_text(render(replace(plan, peak=replace(plan.peak, tensor_bytes=0)), "json"))
-    done = oomph("report", tmp_path / "plan.json")
+    done = oomph("report", "-v", tmp_path / "plan.json")
     assert (done.returncode, "contradict each other" in done.stderr) == (2, True)
 
 

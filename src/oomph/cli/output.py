@@ -23,7 +23,7 @@ _Command = TypeVar("_Command", bound=Callable[..., None])
 
 
 def output_options(command: _Command, formats: tuple[str, ...] = FORMATS) -> _Command:
-    command = click.option("-v", "--verbose", is_flag=True, help="Show every finding, remedy and snippet.")(command)
+    command = click.option("-v", "--verbose", is_flag=True, help="Show every finding, remedy and figure.")(command)
     command = click.option("-o", "--output", metavar="FILE", is_eager=True, help="Write the report to FILE.")(command)
 
     def chosen(context: click.Context, _: click.Parameter, format: str | None) -> str:

@@ -5,6 +5,7 @@ library, and is valid on Python 3.6.
 """
 
 import os
+import re
 import sys
 from typing import Any, Callable, Dict, Iterable, Iterator, List, Sequence, Set, TypeVar
 
@@ -61,6 +62,8 @@ def _walk(value: Any, field: str, visit: _Visit, found: Dict[str, List[Span]]) -
     if isinstance(value, str):
         if field == "command":
             return visit(value, spans_in(value, is_literal=True), True)
+        if field in ("patch", "diff"):  # with its sign, the line `-token = next(words)` would read as a flag
+            return visit(value, spans_in(re.sub(r"(?m)^[-+]", " ", value)), False)
         if value not in found:
             found[value] = spans_in(value)
         return visit(value, found[value], False)

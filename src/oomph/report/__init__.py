@@ -1,9 +1,20 @@
 """A report in each output format."""
 
-from oomph.masks import mask
+from msgspec.structs import replace
+
+from oomph.masks import MASK, mask
 from oomph.model.report import Report
 
 FORMATS = ("text", "json", "markdown", "html")
+
+
+def masked(report: Report, keeps_commands: bool = False) -> Report:
+    """Whoever makes a patch keeps secrets out of it. If one is there all the same, hiding it comes first."""
+    hidden = mask(report, keeps_commands)
+    if report.fix and hidden.fix and hidden.fix.patch != report.fix.patch:
+        caveat = f"The patch has {MASK} in place of a secret. Put that back before you apply it."
+        return replace(hidden, fix=replace(hidden.fix, caveats=(*hidden.fix.caveats, caveat)))
+    return hidden
 
 
 def render(
@@ -17,11 +28,11 @@ def render(
     folder: str = "",
     is_terminal: bool = False,
 ) -> str:
-    """Only text leaves anything out without `verbose`, and names lines from `folder`. Renderers are imported late.
+    """Text and Markdown fit a screen without `verbose`. Text names lines from `folder`. Renderers are imported late.
 
     Secrets are masked here, for every format. Only a command in text on a terminal keeps them, so that it can be run.
     """
-    report = mask(report, keeps_commands=is_terminal and format == "text")
+    report = masked(report, keeps_commands=is_terminal and format == "text")
     if format == "json":
         from oomph.report.json import to_json
 
@@ -39,7 +50,7 @@ def render(
     if format == "markdown":
         from oomph.report.markdown import to_markdown
 
-        return to_markdown(outline(report, verbose=True))
+        return to_markdown(outline(report, verbose))
     from oomph.report.text import to_text
 
     return to_text(outline(report, verbose), width, colour, blocks, folder)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from oomph.model.check import CheckReport, SourceFinding
 from oomph.model.words import counted
-from oomph.report.outline import Item, Section, advice, title
+from oomph.report.findings import advice, title
+from oomph.report.sections import Item, Section
 
 
 def opening(report: CheckReport, verbose: bool) -> Iterator[Section]:

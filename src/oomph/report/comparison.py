@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from oomph.model.comparison import ComparisonReport, Difference
 from oomph.model.units import format_bytes, format_share
-from oomph.report.outline import Item, Section
+from oomph.report.sections import Item, Section
 
 _BRIEF_LINES = 8
 

@@ -6,7 +6,8 @@ from functools import partial
 from oomph.model.data import DataReport, DataSet, FaultyFile, SizeCount
 from oomph.model.units import format_bytes, format_shape, format_share
 from oomph.model.words import counted, listed
-from oomph.report.outline import Item, Section, advice, title
+from oomph.report.findings import advice, title
+from oomph.report.sections import Item, Section
 
 _BRIEF_FILES, _BRIEF_NAMES = 5, 12
 _USUAL_LAYOUTS = (

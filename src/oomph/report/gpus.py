@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from oomph.model.device import Device, DeviceList
 from oomph.model.units import format_bytes
-from oomph.report.outline import Item, Section
+from oomph.report.sections import Item, Section
 
 
 def closing(report: DeviceList, verbose: bool) -> Iterator[Section]:

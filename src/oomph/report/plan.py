@@ -2,25 +2,29 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
-from oomph.model.plan import CutLoop, Host, Plan, PlanReport
+from oomph.model.plan import CutLoop, Host, Lines, MadeUp, Plan, PlanReport
 from oomph.model.report import Peak
 from oomph.model.units import GIB, format_bytes, format_shape
-from oomph.model.words import listed
-from oomph.report.outline import Item, Section, over_time
+from oomph.model.words import counted, listed
+from oomph.report.measured import over_time
+from oomph.report.sections import Item, Section
 
-_BRIEF, _ERROR_LINES = 3, 12
+_BRIEF, _BRIEF_DOUBTS, _ERROR_LINES = 3, 6, 12
 _RAM_WORTH_SAYING = 4 * GIB
 
 
 def opening(report: PlanReport, verbose: bool) -> Iterator[Section]:
-    plan, most = report.plan, None if verbose else _BRIEF
+    plan = report.plan
     yield Section("title", "", (Item(report.summary, "simulated"),))
-    remarks = [f"Also, {doubt}." for doubt in plan.doubts if doubt not in report.summary][:most]
-    remarks += [report.failure.message] if report.failure and report.failure.message not in report.summary else []
-    remarks += [f"It fits these common cards: {', '.join(plan.fits_on)}."] if plan.fits_on else []
-    yield Section("prose", "", tuple(map(Item, remarks)))
+    remarks = [f"Also, {doubt}." for doubt in plan.doubts if doubt not in report.summary]
+    if not verbose and remarks[_BRIEF_DOUBTS:]:
+        remarks[_BRIEF_DOUBTS:] = [f"-v has {counted(len(remarks) - _BRIEF_DOUBTS, 'more doubt')}."]
+    if report.failure and report.failure.message not in report.summary:
+        remarks.append(report.failure.message)
+    if plan.fits_on:
+        remarks.append(f"It fits these common cards: {', '.join(plan.fits_on)}.")
+    yield Section("prose", "", tuple(map(Item, remarks)), continues=True)
     if plan.error:
         yield own_error(plan.error, plan.is_guards_error, bool(report.peak), verbose)
 
@@ -42,23 +46,43 @@ def own_error(error: str, is_guards: bool, has_tensors: bool, verbose: bool) -> 
 
 
 def closing(report: PlanReport, verbose: bool) -> Iterator[Section]:
-    if report.peak:
-        yield from _peak(report, report.peak, verbose)
-    yield _coverage(report.plan, verbose)
+    """The short form has room for the peak's tables only where there is no cause and no error to show."""
+    plan, peak = report.plan, report.peak
+    if peak and (verbose or _has_room(report)):
+        heading = "The peak, as far as the job got" if plan.error else "The peak"
+        yield Section("pairs", f"{heading} (simulated)", tuple(_totals(peak)))
+        yield by_role(peak)
+        yield by_line(peak, verbose)
+    if peak and verbose:
+        yield over_time(report, verbose)
+        yield Section("pairs", "By module", tuple(Item(format_bytes(x.bytes), x.module) for x in peak.by_module))
+        yield Section("pairs", "The largest tensors", tuple(_largest(peak)))
+        yield Section("pairs", "The machine's RAM", tuple(_ram(plan.host)) if plan.host else ())
+        yield Section("pairs", "Each GPU", tuple(_devices(plan)) if len(plan.devices) > 1 else ())
+    if verbose:
+        yield _coverage(plan)
 
 
-def _peak(report: PlanReport, peak: Peak, verbose: bool) -> Iterator[Section]:
-    plan, most = report.plan, None if verbose else _BRIEF
-    yield Section("pairs", "The peak" + (", as far as the job got" if plan.error else ""), tuple(_totals(peak)))
-    yield by_role(peak)
-    yield over_time(report, verbose)
-    yield by_line(peak, verbose)
-    yield Section("pairs", "By module", tuple(Item(format_bytes(x.bytes), x.module) for x in peak.by_module[:most]))
-    yield Section("pairs", "The largest tensors", tuple(_largest(peak))[:most])
-    if plan.host and (verbose or plan.host.total_bytes > _RAM_WORTH_SAYING):
-        yield Section("pairs", "The machine's RAM", tuple(_ram(plan.host)))
+def _has_room(report: PlanReport) -> bool:
+    return not (report.findings or report.plan.error or report.plan.doubts)
+
+
+def in_passing(report: PlanReport) -> Iterator[Item]:
+    plan, peak = report.plan, report.peak
+    if peak and not _has_room(report):
+        text = f"{format_bytes(peak.tensor_bytes)} of tensors"
+        if peak.low_bytes != peak.high_bytes:
+            text += f", and {format_bytes(peak.low_bytes or 0)} to {format_bytes(peak.high_bytes or 0)} in all"
+        if plan.error:
+            text += ", as far as the job got"
+        yield Item(f"{text} (simulated)", "Peak")
     if len(plan.devices) > 1:
-        yield Section("pairs", "Each GPU", tuple(_devices(plan)))
+        sizes = (f"{device.name} {format_bytes(device.total_bytes)}" for device in plan.devices)
+        yield Item(f"{listed(sizes, _BRIEF + 1)} (simulated)", "GPUs")
+    if plan.host and plan.host.total_bytes > _RAM_WORTH_SAYING:
+        yield Item("; ".join(f"{item.text} ({item.label.lower()})" for item in _ram(plan.host)), "RAM")
+    if plan.steps_run and not report.findings:
+        yield Item(_steps(plan), "Steps")
 
 
 def by_role(peak: Peak) -> Section:
@@ -105,21 +129,30 @@ def _devices(plan: Plan) -> Iterator[Item]:
         )
 
 
-def _coverage(plan: Plan, verbose: bool) -> Section:
-    some = partial(listed, most=None if verbose else _BRIEF, more="more (-v)")
+def _steps(plan: Plan) -> str:
+    return f"{plan.steps_run:,}, standing for {plan.steps:,}" if plan.steps > plan.steps_run else f"{plan.steps_run:,}"
+
+
+def _coverage(plan: Plan) -> Section:
     unreached = sorted(plan.unreached, key=lambda lines: not lines.may_run)
     rows = {
         "Phases": ", ".join(f"{found.phase} {format_bytes(found.tensor_bytes)}" for found in plan.phases),
-        "Steps": f"{plan.steps_run:,}" + (f", standing for {plan.steps:,}" * (plan.steps > plan.steps_run))
-        if plan.steps_run
-        else "",
-        "Loops cut": some([_cut(loop) for loop in plan.cut_loops]),
-        "Never reached": some([f"{u.file}:{u.line}" + f"-{u.last_line}" * (u.last_line > u.line) for u in unreached]),
-        "Made up": some(
-            [f"{m.what if m.steers != 'shape' else f'the size from {m.what}'} at {m.site}" for m in plan.made_up]
-        ),
+        "Steps": _steps(plan) if plan.steps_run else "",
+        "Loops cut": ", ".join(map(_cut, plan.cut_loops)),
+        "Never reached": ", ".join(map(_range, unreached)),
+        "Made up": ", ".join(map(_made_up, plan.made_up)),
     }
     return Section("pairs", "What the dry run saw", tuple(Item(text, label) for label, text in rows.items() if text))
+
+
+def _range(lines: Lines) -> str:
+    first = f"{lines.file}:{lines.line}"
+    return f"{first}-{lines.last_line}" if lines.last_line > lines.line else first
+
+
+def _made_up(value: MadeUp) -> str:
+    what = f"the size from {value.what}" if value.steers == "shape" else value.what
+    return f"{what} at {value.site}"
 
 
 def _cut(loop: CutLoop) -> str:

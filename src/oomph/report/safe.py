@@ -10,3 +10,9 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return printable(text).replace("\n", " ")
+
+
+def copyable(text: str) -> str:
+    """For a patch or a command, whose tabs matter. A line's ending and a byte order mark are not shown."""
+    plain = text.replace("\r\n", "\n").replace("\ufeff", "").removesuffix("\n")
+    return "\t".join(map(printable, plain.split("\t")))

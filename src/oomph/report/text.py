@@ -8,9 +8,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from oomph.report.glyphs import bar, sparkline
-from oomph.report.outline import Item, Section
+from oomph.report.sections import Item, Section
 
 _BOLD, _DIM, _CYAN = "1", "2", "36"
+_PATCH_COLOURS = {"-": "31", "+": "32", "@": _DIM}
 _NARROWEST = 20
 _BAR_CELLS = 20
 _NARROWEST_COLUMN = 36
@@ -20,7 +21,12 @@ def to_text(sections: list[Section], width: int, colour: bool, blocks: bool, fol
     """`blocks` draws with block characters, and not in ASCII. A line under `folder` is named from there."""
     sections = [_named_from(folder, section) for section in sections] if folder else sections
     page = _Page(max(width, _NARROWEST), colour, blocks)
-    return "\n\n".join("\n".join(page.section(section)) for section in sections) + "\n"
+    lines: list[str] = []
+    for section in sections:
+        if lines and not section.continues:
+            lines.append("")
+        lines += page.section(section)
+    return "\n".join(lines) + "\n"
 
 
 def _named_from(folder: str, section: Section) -> Section:
@@ -41,9 +47,8 @@ class _Page:
         for number, item in enumerate(section.items, 1):
             indent = 4
             if section.style == "title":
-                yield from self._wrap(item.text, style=_BOLD)
-                yield from self._wrap(item.label and f"[{item.label}]", style=_DIM)
-            elif section.style == "prose":
+                yield from self._title(item)
+            elif section.style in ("prose", "fix"):
                 yield from self._wrap(item.text, "  ")
             elif section.style == "steps":
                 yield from self._wrap(item.text, f"  {number}. ")
@@ -52,6 +57,20 @@ class _Page:
                 yield from self._pair(item, column, max(len(other.text) for other in section.items))
                 indent = column if self.width - column >= _NARROWEST_COLUMN else 4
             yield from (" " * indent + self._paint(line, _CYAN) for line in item.code.splitlines())
+            yield from self._to_copy(item, indent)
+
+    def _title(self, item: Item) -> list[str]:
+        tags = f"[{item.label}]" if item.label else ""
+        if tags and len(item.text) + 2 + len(tags) <= self.width:
+            return [f"{self._paint(item.text, _BOLD)}  {self._paint(tags, _DIM)}"]
+        return [*self._wrap(item.text, style=_BOLD), *self._wrap(tags, style=_DIM)]
+
+    def _to_copy(self, item: Item, indent: int) -> Iterator[str]:
+        """Indenting would change a patch, and a command of several lines."""
+        for line in item.patch.splitlines():
+            yield self._paint(line, _PATCH_COLOURS.get(line[:1]))
+        lead = "" if "\n" in item.command else " " * indent
+        yield from (lead + self._paint(line, _CYAN) for line in item.command.splitlines())
 
     def _pair(self, item: Item, column: int, longest: int) -> Iterator[str]:
         label = f"  {item.label}".ljust(column)

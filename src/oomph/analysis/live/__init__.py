@@ -12,10 +12,12 @@ from oomph.analysis.live.growth import growth_symptoms
 from oomph.analysis.live.history import histories_of
 from oomph.analysis.live.numbers import non_finite_symptom
 from oomph.analysis.live.overview import limits_of, overview_of, saw_numbers
-from oomph.model.events import Framework as Framework, Raised
+from oomph.model.events import Framework as Framework
+from oomph.model.events import Raised
 from oomph.model.evidence import Evidence
 from oomph.model.job import Job as Job
-from oomph.model.recording import ProcessStream as ProcessStream, Recording
+from oomph.model.recording import ProcessStream as ProcessStream
+from oomph.model.recording import Recording
 from oomph.model.report import Finding, Report
 from oomph.model.symptom import Progress, Sign, Symptom
 from oomph.sources.live.job import job_of

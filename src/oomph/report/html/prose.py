@@ -11,7 +11,7 @@ from oomph.model.plan import PlanReport
 from oomph.model.report import Report
 from oomph.model.words import counted
 from oomph.report.html.markup import joined, percent, tag
-from oomph.report.outline import Item, Section
+from oomph.report.sections import Item, Section
 
 _LONGEST_OPEN_TABLE = 8
 _MOST_BEFORE_THE_CHANGE = 2
@@ -64,6 +64,8 @@ def _verdict(report: Report, lead: list[Section]) -> Markup:
 
 def _change(report: Report, rest: list[Section]) -> Markup | None:
     """The first thing that will help, brought above the charts."""
+    if fix := next((section for section in rest if section.style == "fix"), None):
+        return tag("section", tag("header", tag("h2", fix.heading)), *map(_item, fix.items), class_="figure change")
     steps = next((section for section in rest if section.style == "steps"), None)
     has_options = isinstance(report, FitReport) and report.fit.options
     is_needed = has_options or report.verdict not in ("ok", "fits")
@@ -92,7 +94,7 @@ def _tags(item: Item) -> Markup:
 
 
 def _code(item: Item) -> Markup | None:
-    return tag("pre", tag("code", item.code)) if item.code else None
+    return joined(*(tag("pre", tag("code", code)) for code in (item.code, item.patch, item.command) if code))
 
 
 def _item(item: Item) -> Markup:
@@ -102,7 +104,7 @@ def _item(item: Item) -> Markup:
 def _section(section: Section) -> Markup:
     if section.style == "title":
         return tag("div", tag("h3", section.items[0].text), _tags(section.items[0]), class_="finding")
-    if section.style == "prose":
+    if section.style in ("prose", "fix"):
         body = joined(*map(_item, section.items))
     elif section.style == "steps":
         body = tag("ol", *(tag("li", _item(item)) for item in section.items))
