@@ -124,7 +124,5 @@ def test_pytorchs_options_are_ranked_by_harm_and_forks_agree_with_plain_runs(fol
     assert report["change"]["command"][:4] == ["oomph", "run", "--apply", "checkpoint=blocks.*"]
     assert options[1]["command"][2:] == ["--batch-size", "32", "--accumulate", "2"]
     assert report["histories"][0]["name"].endswith("with option 1")
-    if sys.platform == "linux":
-        assert done.stderr.count("imported\n") == 2 < len(report["fit"]["trials"])
     plan = oomph("plan", "--memory", "3GiB", "--format", "json", "--", *options[2]["command"], cwd=folder)
     assert options[2]["peak"].items() <= json.loads(plan.stdout)["peak"].items()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Literal, Protocol
+from typing import BinaryIO, Literal
 
 import psutil
 
@@ -57,15 +57,6 @@ class Options:
     judges_ram: bool = False  # a cache of unknown size is then read, to size it
 
 
-class Child(Protocol):
-    pid: int
-
-    def wait(self, timeout: float) -> int: ...
-
-    def end(self) -> int:
-        """Kills what is left of it, and returns its status."""
-
-
 def dry_run(
     command: tuple[str, ...],
     card: Device,
@@ -100,7 +91,7 @@ class Stage:
         self._folder.mkdir()
         self.guard, self.may_be_the_overlays_failure = guard, False
 
-    def start(self, command: tuple[str, ...], experiment: Experiment | None, **more: object) -> GuardedJob:
+    def start(self, command: tuple[str, ...], experiment: Experiment | None) -> GuardedJob:
         card, options, guard = self.card, self.options, self.guard
         settings = {
             "folder": str(self._folder),
@@ -115,15 +106,13 @@ class Stage:
             "skips": options.skips,
             "steers": options.steers,
             "judges_ram": options.judges_ram,
-            "finds_knobs": bool(experiment and experiment.finds_knobs),
-            **more,
         }
         altered = experiment.prepare(guard, self._folder) if experiment else {}
         variables = {**_ENVIRONMENT, **altered, "OOMPH_PLAN": json.dumps(settings)}
         return guard.start(command, variables, 2 if options.shows_output else self._output.fileno())
 
     def finish(
-        self, command: tuple[str, ...], child: Child, say: Callable[[str], None], experiment: Experiment | None
+        self, command: tuple[str, ...], child: GuardedJob, say: Callable[[str], None], experiment: Experiment | None
     ) -> DryRun:
         try:
             stopped = _wait(child, self.options.timeout, self.guard.scratch, say)
@@ -146,14 +135,8 @@ class Stage:
         cause = held.cause_of(failure, bool(errors or stopped), bool(errors or status or stopped), has_trained)
         return DryRun(command, records, status, printed, stopped, held.notes(), cause)
 
-    def clear(self) -> None:
-        """Forgets the last run's records and output."""
-        for path in self._folder.iterdir():
-            path.unlink()
-        self._output.truncate(self._output.seek(0))
 
-
-def _wait(child: Child, timeout: float, scratch: Path, say: Callable[[str], None]) -> str | None:
+def _wait(child: GuardedJob, timeout: float, scratch: Path, say: Callable[[str], None]) -> str | None:
     """Why the job has to be stopped, or None once it has ended."""
     start = busy_at = time.monotonic()
     used, is_told, room = 0.0, False, shutil.disk_usage(scratch).free

@@ -5,11 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from oomph.launch.changes import apply_setting
 from oomph.launch.guard import Guard
-from oomph.model.fit import Discovery
 
 
 @dataclass
@@ -17,8 +14,6 @@ class Experiment:
     changes: dict[str, str | None] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)  # read in place of the user's own
     environment: tuple[str, ...] = ()  # as NAME=VALUE
-    finds_knobs: bool = False
-    discoveries: list[Discovery] = field(default_factory=list)
     applied: set[str] = field(default_factory=set)
 
     def prepare(self, guard: Guard, folder: Path) -> dict[str, str]:
@@ -29,10 +24,7 @@ class Experiment:
         return {**variables, **apply_setting(self.changes, str(folder))}
 
     def collect(self, folder: Path) -> None:
-        self.discoveries, self.applied = [], set()
-        for path in sorted(folder.glob("knobs-*")):
-            with suppress(OSError, ValueError, msgspec.ValidationError):
-                self.discoveries.append(msgspec.convert(json.loads(path.read_bytes()), Discovery))
+        self.applied = set()
         for path in folder.glob("process-*"):
             with suppress(OSError, ValueError):
                 events = map(json.loads, path.read_bytes().splitlines())

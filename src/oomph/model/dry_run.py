@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from oomph.model.discovery import Discovery
 from oomph.model.failure import Phase
 from oomph.model.operations import Operations
 from oomph.model.site import Site
@@ -185,6 +186,7 @@ class Record(Struct, frozen=True):
     operations: Operations = Operations()
     buffers: tuple[HostBuffer, ...] = ()
     beside_buffers_bytes: int = 0  # the most RAM that it really took while it had those
+    discovery: Discovery = Discovery()
     error: Error | None = None
     stopped: Stop | None = None
 
@@ -206,3 +208,7 @@ class DryRun(Struct, frozen=True):
     stopped_because: str | None = None
     notes: tuple[str, ...] = ()
     guard_stopped: str | None = None  # what the write guard did that stopped the job, and the way on
+
+    @property
+    def discoveries(self) -> list[Discovery]:
+        return [record.discovery for record in self.records]

@@ -1,10 +1,14 @@
 """A change to a job, as exact text: in its files, in its command, and in front of its command."""
 
+import codecs
 import os
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 BETWEEN = "\0"  # the words of a command, which is edited as one more text
+_LARGEST_FILE = 1 << 20
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 class Text(Struct, frozen=True):
@@ -70,6 +74,23 @@ class Edit(Struct, frozen=True):
                 words += ["--apply", f"{name}={argument}" if argument else name]
             words.append("--")
         return (*words, *self.words(command))
+
+
+def command_text(command: Iterable[str]) -> Text:
+    return Text("", BETWEEN.join(command))
+
+
+def read_text(path: str) -> Text | None:
+    """None if it cannot be read, or is too large to be source or settings."""
+    try:
+        if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_FILE:
+            return None
+        with open(path, "rb") as file:
+            data = file.read()
+        encoding = _UTF_16.get(data[:2], "utf-8")
+        return Text(os.path.realpath(path), data.decode(encoding, "surrogateescape"), encoding)
+    except (OSError, ValueError):
+        return None
 
 
 def shown_path(path: str) -> str:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from oomph.model.discovery import Discovery
 from oomph.model.site import Site
 
 FORMAT = 1
@@ -63,6 +64,12 @@ class Framework(Event, frozen=True, tag="framework"):
     dialect: str
     name: str
     version: str
+
+
+class Settings(Event, frozen=True, tag="settings"):
+    """The last of these has all that the earlier ones do."""
+
+    discovery: Discovery
 
 
 class Clock(Event, frozen=True, tag="clock"):

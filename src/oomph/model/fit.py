@@ -78,27 +78,3 @@ class FitReport(Report, frozen=True, kw_only=True):
 
     change: Change | None = None
     fit: Search
-
-
-class Flag(Struct, frozen=True):
-    """As the job's own parser defines it. This and `Discovery` are the probe's words, and are in no report."""
-
-    spellings: tuple[str, ...]  # with no dash for an override, as Hydra's
-    value: bool | int | float | str | tuple[int, ...] | None  # None for any other type, and a float outside (0, 1]
-    help: str = ""
-    choices: tuple[str, ...] = ()
-    takes_value: bool = True
-    leads: bool = False  # it must come before a subcommand
-    is_unset: bool = False  # it takes a whole number, and has none
-
-    @property
-    def name(self) -> str:
-        return max(self.spellings, key=lambda spelling: (not spelling.startswith("--no-"), len(spelling)))
-
-
-class Discovery(Struct, frozen=True):
-    """Of one process."""
-
-    flags: tuple[Flag, ...] = ()
-    files: tuple[str, ...] = ()
-    arguments: tuple[str, ...] = ()

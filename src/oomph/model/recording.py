@@ -4,7 +4,8 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from oomph.model.events import Clock, End, Event, Process, Raised, Run, Sample
+from oomph.model.discovery import Discovery
+from oomph.model.events import Clock, End, Event, Process, Raised, Run, Sample, Settings
 
 _E = TypeVar("_E", bound=Event)
 
@@ -48,3 +49,7 @@ class Recording(Struct, frozen=True):
     launcher: Stream
     processes: tuple[ProcessStream, ...]
     damaged_lines: int = 0
+
+    @property
+    def discoveries(self) -> list[Discovery]:
+        return [event.discovery for stream in self.processes if (event := stream.last(Settings))]

@@ -10,6 +10,7 @@ from typing import Optional
 from . import jax, keras, tensorflow, torch
 from .core import endings
 from .core.watcher import Watcher
+from .knobs import Finder
 
 __all__ = ["Watcher", "start", "start_dry_run"]
 
@@ -19,6 +20,7 @@ def start(folder: str, trace_from: Optional[int] = None) -> Watcher:
     watcher = Watcher(folder, trace_from)
     for part in (endings, torch, tensorflow, keras, jax):
         part.attach(watcher)
+    watcher.find_settings = Finder(watcher.hooks).discovery
     return watcher
 
 
@@ -32,8 +34,6 @@ def start_dry_run(settings: str) -> None:
     run = DryRun(json.loads(settings))
     for part in (virtual_torch, virtual_tensorflow, virtual_jax):
         part.attach(run)
-    if run.settings.get("finds_knobs"):
-        from . import knobs
-
-        knobs.attach(run)
+    finder = Finder(run.hooks)
+    run.before_saving.append(lambda: run.facts.update(discovery=finder.discovery()))
     run.start()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
 
-from oomph.model.fit import Discovery, Flag
+from oomph.model.discovery import Discovery, Flag
 from oomph.search.knobs import kind_of
 from oomph.search.texts import BETWEEN, HUNDREDTHS, Place, Setting, Text, Value, command_text, read_text, shown_path
 
@@ -46,13 +46,13 @@ def settings_of(command: Sequence[str], discoveries: Sequence[Discovery], input:
     found: list[Setting] = []
     for process in discoveries:
         spellings = {spelling for flag in process.flags for spelling in flag.spellings}
-        found += filter(None, (_flag_setting(flag, spellings, process.arguments, texts) for flag in process.flags))
+        found += filter(None, (_flag_setting(flag, spellings, process.command, texts) for flag in process.flags))
     for text in texts:
         for pattern in (_UNDEFINED_FLAG, _OVERRIDE):
             matches = [match for match in pattern.finditer(text.contents) if not _is_comment(text, match.start())]
             found += {match["name"]: _setting(match["name"], text, match) for match in matches}.values()
     found += _unset_flags(discoveries, input, texts, {kind_of(setting) for setting in found})
-    words = [*command, *(word for process in discoveries for word in process.arguments)]
+    words = [*command, *(word for process in discoveries for word in process.command)]
     words += [flag.value for process in discoveries for flag in process.flags if isinstance(flag.value, str)]
     sources = [*(word for word in words if word.endswith(".py")), *(f for p in discoveries for f in p.files)]
     trees = {text: _parsed(text) for text in map(read_text, list(dict.fromkeys(sources))[:_MOST_SOURCES]) if text}
@@ -97,7 +97,7 @@ def _unset_flags(
     seen = dict(zip(("batch", "size"), input if len(input) == 2 else input[:1], strict=False))
     for process in discoveries:
         for flag in (flag for flag in process.flags if flag.is_unset):
-            place = _room_for(flag, flag.name, False, process.arguments, texts)
+            place = _room_for(flag, flag.name, False, process.command, texts)
             setting = Setting(flag.name, (), place, flag.help, flag.choices) if place else None
             if setting and (kind := kind_of(setting)) in seen.keys() - known:
                 yield setting._replace(value=(seen[kind],))

@@ -7,11 +7,9 @@ from functools import partial
 from oomph.analysis.plan import catching, report_on
 from oomph.analysis.plan.fit import Fit
 from oomph.analysis.plan.timeline import Timeline
-from oomph.launch.dry_run import Options
+from oomph.launch.dry_run import Options, dry_run
 from oomph.launch.environment import as_typed
 from oomph.launch.experiment import Experiment
-from oomph.launch.warm import WarmRuns
-from oomph.model.device import Device
 from oomph.model.dry_run import DryRun
 from oomph.model.fit import FitReport
 from oomph.model.plan import PlanReport
@@ -37,23 +35,8 @@ def fit(
 ) -> FitReport:
     ram_bytes = None if ram is None else capacity_of(ram)
     cards, options = cards_named(gpu, memory, options.on_cpu), replace(options, judges_ram=ram is not None)
-    # A fork's RAM leaves out what it has not touched of its parent's.
-    with WarmRuns(may_fork=ram is None) as runner:
-        return _search(as_typed(command), cards, ram_bytes, vary, options, say, runner)
-
-
-def _search(
-    command: tuple[str, ...],
-    cards: tuple[Device, ...],
-    ram_bytes: int | None,
-    vary: tuple[str, ...],
-    options: Options,
-    say: Callable[[str], None],
-    runner: WarmRuns,
-) -> FitReport:
-    on_cpu = options.on_cpu
-    first = Experiment(finds_knobs=True)
-    run = run_for(command, cards, options, say, partial(runner.run, experiment=first))
+    command, on_cpu = as_typed(command), options.on_cpu
+    run = run_for(command, cards, options, say)
     plan = report_on(run, cards, on_cpu, ram_bytes)
     card = plan.plan.device or cards[-1]
     runs: dict[Variant, tuple[DryRun, set[str]]] = {Variant(): (run, set())}
@@ -65,7 +48,7 @@ def _search(
         if real not in runs:
             files = {text.path: text.encoded() for text in real.texts.values() if text.path}
             experiment = Experiment(dict(real.remedies + real.what_ifs), files, real.environment)
-            words, start = _runnable(real, command), partial(runner.run, experiment=experiment)
+            words, start = _runnable(real, command), partial(dry_run, experiment=experiment)
             tried = run_for(words, (card,), options, say, start)
             if catching.has_caught(tried) and not has_caught:  # a size that the job lowers again is none that fits
                 tried = run_for(words, (card,), replace(options, runs_out=False), say, start)
@@ -81,8 +64,8 @@ def _search(
         return answer(lab, (), None, (f"It fits these common cards: {', '.join(plan.plan.fits_on)}.", _NAME_ONE))
     if not job.figures or job.is_stopped:
         return answer(lab, (), None)
-    settings = settings_of(command, first.discoveries, job.input)
-    aliases = {short: f.name for p in first.discoveries for f in p.flags for short in f.spellings}
+    settings = settings_of(command, run.discoveries, job.input)
+    aliases = {short: f.name for p in run.discoveries for f in p.flags for short in f.spellings}
     strategy = Strategy(lab, named(settings, vary, aliases) if vary else settings, bool(vary), on_cpu)
     if not job.has_room:
         strategy.shrink()

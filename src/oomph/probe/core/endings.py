@@ -59,6 +59,7 @@ def _reached_the_top(error: BaseException) -> bool:
 def record_end(watcher: Watcher) -> None:
     if watcher.step:
         watcher.growth.record_tallies(watcher.step)
+        watcher.record_settings()
         watcher.recorder.write("end", step=watcher.step, saw_numbers=watcher.numbers.saw_any)
 
 
@@ -72,6 +73,7 @@ def record_exception(watcher: Watcher, error: BaseException) -> None:
     watcher.recorder.write("exception", step=watcher.step, text=text)
     if _OUT_OF_MEMORY.search(f"{type(error).__name__} {error}"):
         watcher.record_sample()
+        watcher.record_settings()
         _record_what_was_alive(watcher, error)
 
 

@@ -31,6 +31,8 @@ class Watcher:
         self.growth = Growth(self.recorder, self.hooks)
         self.numbers = Numbers(self.recorder, trace_from)
         self.device_readers: List[Callable[[], Optional[Dict[str, int]]]] = []
+        self.find_settings: Optional[Callable[[], Dict[str, Any]]] = None
+        self._settings: Optional[Dict[str, Any]] = None
         self._frameworks: Dict[str, Dict[str, str]] = {}
         self._pid = os.getpid()
         self._heap_reading = Budget(0.001, 0.02)
@@ -63,6 +65,15 @@ class Watcher:
         if dialect not in self._frameworks:
             self._frameworks[dialect] = {"dialect": dialect, "name": framework, "version": str(version)}
             self.recorder.write("framework", **self._frameworks[dialect])
+            self.record_settings()
+
+    def record_settings(self) -> None:
+        """Early, in case the job is killed, and again if more has been found since."""
+        if self.find_settings and not self.recorder.is_worker:
+            found = self.hooks.attempt("settings", self.find_settings)
+            if found and found != self._settings:
+                self._settings = found
+                self.recorder.write("settings", discovery=found)
 
     def heeds(self, strength: int) -> bool:
         return strength >= self._strength

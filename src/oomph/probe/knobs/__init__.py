@@ -1,55 +1,44 @@
-"""Finds the flags that a job defines, as it parses them, and its own source files. The format is `oomph.model.fit`."""
+"""Finds the flags that a job defines, as it parses them, and its own source files. See `oomph.model.discovery`."""
 
-import json
 import os
 import sys
-from contextlib import suppress
-from typing import Any, Callable, Dict, Iterator, List
+from typing import Any, Callable, Dict, Iterator, Tuple
 
 from ..core import sites
-from ..dry.session import DryRun
+from ..core.hooks import Hooks
+from ..core.signals import reraise_if_the_jobs
 from . import parsers
-from .server import Server
 
 _LAUNCHERS = ("torch.distributed", "accelerate.commands", "deepspeed.launcher")
+_MOST_FLAGS, _MOST_FILES = 1000, 200
 
 
-def attach(run: DryRun) -> None:
-    flags: List[Dict[str, Any]] = []
-    server = Server(run) if "serves" in run.settings else None
+class Finder:
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks = hooks
+        self._flags: Dict[Tuple[str, ...], Dict[str, Any]] = {}
+        for parser in parsers.PARSERS:
+            self._follow(*parser)
 
-    def follow(module: str, owner: str, method: str, read: Callable[..., Iterator[Dict[str, Any]]]) -> None:
+    def _follow(self, module: str, owner: str, method: str, read: Callable[..., Iterator[Dict[str, Any]]]) -> None:
         def parsed(*args: Any, **kwargs: Any) -> None:
-            if not any(map(_is_a_launchers, sites.frames())):
-                with suppress(Exception):  # flags that are missed are no reason to doubt the plan
-                    flags.extend(read(*args, **kwargs))
+            if any(map(_is_a_launchers, sites.frames())):
+                return
+            try:
+                self._flags.update((tuple(flag["spellings"]), flag) for flag in read(*args, **kwargs))
+            except Exception as error:  # flags that are missed are no reason to doubt the answer
+                reraise_if_the_jobs(error)
 
         def wrap(found: Any) -> None:
-            run.hooks.wrap(getattr(found, owner), method, "flags", after=parsed)
+            if hasattr(getattr(found, owner, None), method):
+                self._hooks.wrap(getattr(found, owner), method, "flags", after=parsed)
 
-        run.hooks.after_import(module, "flags", wrap)
+        self._hooks.after_import(module, "flags", wrap)
 
-    def save() -> None:
-        files = [os.path.abspath(sites.file_of(module)) for module in sites.users_modules()]
-        path = os.path.join(run.settings["folder"], f"knobs-{os.getpid()}.json")
-        with suppress(OSError), open(path, "w") as file:
-            json.dump({"flags": flags, "files": files, "arguments": list(map(str, sys.argv))}, file)
-
-    for module, owner, method, read in parsers.PARSERS:
-        follow(module, owner, method, read)
-
-    def fork_at(module: str, owner: str, method: str, parameter: str) -> None:
-        def parsing(parser: Any, *args: Any, **kwargs: Any) -> None:
-            if server and not any(map(_is_a_launchers, sites.frames())):
-                server.before_parsing(args[0] if args else kwargs.get(parameter))
-
-        run.hooks.after_import(
-            module, "flags", lambda found: run.hooks.wrap(getattr(found, owner), method, "flags", parsing)
-        )
-
-    for entry in parsers.ENTRIES if server else ():
-        fork_at(*entry)
-    run.before_saving.append(save)
+    def discovery(self) -> Dict[str, Any]:
+        files = [os.path.abspath(sites.file_of(module)) for module in sites.users_modules()[:_MOST_FILES]]
+        command = list(map(str, getattr(sys, "argv", None) or ()))
+        return {"flags": list(self._flags.values())[:_MOST_FLAGS], "files": files, "command": command}
 
 
 def _is_a_launchers(frame: Any) -> bool:

@@ -1,0 +1,36 @@
+"""Finds a job's own settings: its flags, overrides such as `a.b=1`, settings files, and constants in its source."""
+
+import os
+from collections.abc import Sequence
+
+from oomph.model.discovery import Discovery
+from oomph.model.edit import read_text
+from oomph.model.job import Training
+from oomph.model.knob import Knob
+from oomph.settings.command import knobs_in_command
+from oomph.settings.files import is_settings_file, knobs_in_file
+from oomph.settings.ranking import ranked
+from oomph.settings.source import Sources
+
+
+def knobs_of(command: Sequence[str], discoveries: Sequence[Discovery], training: Training) -> tuple[Knob, ...]:
+    """The likeliest of each setting first."""
+    found = knobs_in_command(command, discoveries) if command else []
+    given = [*command, *(word for process in discoveries for word in process.command)]
+    given += [flag.value for process in discoveries for flag in process.flags if isinstance(flag.value, str)]
+    paths = [word.rpartition("=")[2] for word in given]
+    scripts = [path for path in paths if path.endswith(".py")]
+    # A file that the script is given overrides the script's own defaults, so it comes first.
+    sources = Sources([*scripts[1:2], *scripts, *(path for process in discoveries for path in process.files)])
+    found += _in_files(paths)
+    found += sources.knobs()
+    found += _in_files(sources.paths_named())
+    first: dict[object, Knob] = {}
+    for knob in found:
+        first.setdefault((knob.place.text.path, knob.place.start, knob.place.lead), knob)
+    return ranked(list(first.values()), training)
+
+
+def _in_files(paths: Sequence[str]) -> list[Knob]:
+    texts = map(read_text, dict.fromkeys(os.path.normpath(path) for path in paths if is_settings_file(path)))
+    return [knob for text in texts if text for knob in knobs_in_file(text)]
