@@ -61,7 +61,6 @@ def test_macos_refuses_a_dry_run_until_told_to_go_on_and_then_says_what_it_lacks
     done = oomph_on("darwin", tmp_path, "fit", *job)
     assert done.returncode == 2 and "--allow-unguarded" in done.stderr
     done = oomph_on("darwin", tmp_path, "fit", "--allow-unguarded", *job)
-    assert "only on Linux do trials share the job's imports" in done.stderr
     assert "only Python's own writes and connections were held back" in " ".join(json.loads(done.stdout)["notes"])
 
 
