@@ -11,13 +11,13 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from oomph import analysis
+from oomph.doctor.failures import explain
 from oomph.logs import read_log
 from oomph.report import render
 
 
 def explain_text(text: str) -> dict:
-    report = analysis.explain([read_log(io.BytesIO(text.encode()), "log")])
+    report = explain([read_log(io.BytesIO(text.encode()), "log")])
     return json.loads(render(report, "json"))
 
 

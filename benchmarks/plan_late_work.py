@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from oomph.analysis.plan import report_on
 from oomph.catalog.gpus import find_gpu
+from oomph.doctor.plan import report_on
 from oomph.launch.dry_run import Options, dry_run
 
 SCRIPTS = Path(__file__).parent.parent / "tests" / "plan" / "scripts"

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import msgspec
 
 from benchmarks.random_jobs import job
-from oomph.analysis.plan import report_on
+from oomph.doctor.plan import report_on
 from oomph.launch.dry_run import Options, dry_run
 from oomph.model.device import Device
 from oomph.model.dry_run import DryRun

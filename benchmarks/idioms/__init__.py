@@ -3,7 +3,7 @@
 import textwrap
 
 from benchmarks.plan_schedules import dry_runs
-from oomph.analysis.plan import report_on
+from oomph.doctor.plan import report_on
 from oomph.model.device import Device
 
 PRELUDE = """\

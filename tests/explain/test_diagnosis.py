@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.log_accuracy import explain_text
-from oomph.analysis import RULES
+from oomph.causes import RULES
 from oomph.model.symptom import Sign
 from tests.support import CASES, GIB, advice, case_log
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.log_accuracy import explain_text
-from oomph import analysis
+from oomph.doctor.failures import explain
 from oomph.logs import read_log
 from oomph.logs.text import parse_size
 from oomph.model.errors import OomphError
@@ -70,7 +70,7 @@ def test_wrapping_at_any_column(log, width, quoted):
 
 
 def explain_bytes(data):
-    return json.loads(render(analysis.explain([read_log(io.BytesIO(data), "log")]), "json"))
+    return json.loads(render(explain([read_log(io.BytesIO(data), "log")]), "json"))
 
 
 def notebook(log):
@@ -124,7 +124,7 @@ def test_no_damage_to_a_log_causes_a_crash(data):
         observation = read_log(io.BytesIO("".join(parts)[start : start + length].encode()), "log")
     except OomphError:
         return
-    assert all(render(analysis.explain([observation]), format) for format in FORMATS)
+    assert all(render(explain([observation]), format) for format in FORMATS)
 
 
 @given(st.integers(0, 1 << 62))

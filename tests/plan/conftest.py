@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from oomph.analysis.plan import report_on
+from oomph.doctor.plan import report_on
 from oomph.verbs.plan import Options, cards_named, run_for
 from tests.support import oomph
 

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from oomph.analysis.parts import merged
-from oomph.analysis.thinning import kept_indices
+from oomph.doctor.thinning import kept_indices
+from oomph.model.parts import merged
 from oomph.model.report import Part, Peak, Report
 from oomph.model.site import Site
 from oomph.report import render

@@ -2,7 +2,7 @@
 
 import pytest
 
-from oomph.analysis.comparison import compare, parse_threshold
+from oomph.doctor.comparison import compare, parse_threshold
 from oomph.model.errors import OomphError
 from oomph.verbs.report import comparison
 from tests.report.samples import LINE, write_recording

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oomph.analysis.live.trends import rate_of
+from oomph.sources.live.trends import rate_of
 
 RUNS = st.integers(40, 1_000_000)
 

@@ -1,6 +1,9 @@
 """Changes that people try, and why each usually fails. A rule can give a more exact reason."""
 
+from oomph.model.report import WontHelp
+
 FUTILE = {
+    "checkpoint-activations": ("Gradient checkpointing", "It shrinks only what the layers keep for the backward pass."),
     "smaller-batch": ("A smaller batch", "Weights, gradients and optimizer slots are the same size at any batch."),
     "allow-growth": ("allow_growth", "It changes when memory is taken, not how much is needed."),
     "batch-generator": ("A batch generator", "It saves the machine's RAM. The card already gets one batch at a time."),
@@ -15,3 +18,8 @@ FUTILE = {
         "It removes the guard and adds no memory: the Mac may freeze.",
     ),
 }
+
+
+def futile(slug: str, why: str | None = None) -> WontHelp:
+    name, usual_reason = FUTILE[slug]
+    return WontHelp(slug, name, why or usual_reason)

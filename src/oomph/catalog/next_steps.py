@@ -1,5 +1,9 @@
 """Commands that settle what a log leaves open. `$command` stands for the user's own."""
 
+from string import Template
+
+from oomph.model.report import NextStep
+
 NEXT_STEPS = {
     "watch-memory": ("oomph run -- $command", "to see what fills the memory, and whether it grows with each step"),
     "watch-graph": ("oomph run -- $command", "to name the line that adds to the graph"),
@@ -19,3 +23,12 @@ NEXT_STEPS = {
 
 DONE_BY_WATCHING = ("watch-memory", "watch-graph", "watch-compiles", "watch-numbers")
 WATCH_A_CELL = "with oomph.watch():  # around the cell's training, after import oomph"
+
+
+def next_step(slug: str, command: str, in_notebook: bool, is_guessed: bool, /, **values: object) -> NextStep:
+    """`command` is the user's own. One that is guessed lacks its arguments, and so would be another job."""
+    template, why = NEXT_STEPS[slug]
+    is_a_cell = in_notebook and slug in DONE_BY_WATCHING
+    if is_guessed and "$command" in template and not is_a_cell:
+        why += " (add your usual arguments)"
+    return NextStep(WATCH_A_CELL if is_a_cell else Template(template).substitute(values, command=command), why)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from oomph.catalog.advice import remedy
 from oomph.catalog.faults import FAULTS
+from oomph.changes import in_general
 from oomph.data.facts import MOST_LABELS, Facts
 from oomph.data.files import Entry, split_entry
 from oomph.data.layout import FEW_LABELS, Layout
@@ -66,7 +66,7 @@ def _finding(name: str, files: tuple[FaultyFile, ...]) -> DataFinding:
         certainty=fault.certainty,
         headline=f"{counted(len(files), noun)}: {fault.headline}",
         evidence=(fault.why,),
-        remedies=tuple(remedy(slug, Job(), tile=512) for slug in fault.remedies),
+        remedies=tuple(in_general(slug, Job(), tile=512) for slug in fault.remedies),
         fault=name,
         files=files,
     )

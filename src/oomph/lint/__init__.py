@@ -5,7 +5,9 @@ import os
 import shlex
 from typing import NamedTuple
 
-from oomph.catalog.advice import futile, next_step, remedy
+from oomph.catalog.futile import futile
+from oomph.catalog.next_steps import next_step
+from oomph.changes import in_general
 from oomph.lint import notebook
 from oomph.lint.hit import Hit
 from oomph.lint.project import Project
@@ -72,7 +74,7 @@ def _found(hit: Hit, entry: Source) -> Found:
         headline=hit.headline,
         evidence=hit.evidence,
         site=Site(path, line, scope_of(hit.node).name or None, mask_text(source.line(first).strip())[:_LONGEST_CODE]),
-        remedies=tuple(remedy(slug, Job(stacks=(hit.dialect,)), **hit.values) for slug in rule.remedies),
+        remedies=tuple(in_general(slug, Job(stacks=(hit.dialect,)), **hit.values) for slug in rule.remedies),
         wont_help=tuple(map(futile, rule.futile)),
         next_step=next_step(rule.next_step, f"python {shlex.quote(entry.path)}", bool(cell), True),
         rule=hit.rule,

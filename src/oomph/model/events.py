@@ -104,6 +104,7 @@ class Holder(Struct, frozen=True):
     on_device: bool = False
     is_bounded: bool = False
     is_capped: bool = False
+    container: str = ""  # the built-in type of the longest container in it
 
 
 class Census(Event, frozen=True, tag="census"):

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from oomph.model.job import Job
 from oomph.model.memory import Memory
+from oomph.model.plan import Host
 from oomph.model.symptom import Symptom
 
 
@@ -13,3 +14,4 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     symptoms: tuple[Symptom, ...]
     notes: tuple[str, ...] = ()
     memory: Memory | None = None
+    ram: tuple[Host, ...] = ()  # of each process that needs its own at the same time, the largest first

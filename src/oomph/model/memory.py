@@ -11,6 +11,7 @@ from oomph.model.report import Basis
 from oomph.model.site import Site
 
 STATE = ("parameters", "gradients", "optimizer")
+TRAINING = ("forward", "backward", "optimizer")
 
 
 class Holding(Struct, frozen=True, omit_defaults=True):
@@ -40,6 +41,20 @@ class HighPoint(Struct, frozen=True, omit_defaults=True):
     def bytes(self) -> int:
         return sum(holding.bytes for holding in self.holdings)
 
+    @property
+    def largest_tensor(self) -> Holding | None:
+        """Outside the model's state."""
+        return self._largest_of("activations", "other", "inputs")
+
+    @property
+    def largest_weight(self) -> Holding | None:
+        return self._largest_of("parameters")
+
+    def _largest_of(self, *roles: str) -> Holding | None:
+        shaped = [holding for holding in self.of(*roles) if holding.shape]
+        largest = max(shaped, key=lambda holding: holding.bytes // holding.count, default=None)
+        return replace(largest, bytes=largest.bytes // largest.count, count=1) if largest else None
+
     def of(self, *roles: str) -> list[Holding]:
         return [holding for holding in self.holdings if holding.role in roles and not holding.is_projected]
 
@@ -52,7 +67,13 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     high_points: tuple[HighPoint, ...]  # one for each phase, and one where the model's state is largest
     room: int | None = None  # for tensors, with the usual overheads
     safe_room: int | None = None  # for tensors, at the top of the range
+    packed_room: int | None = None  # the same, if the allocator lost nothing between its pieces
+    room_without_cap: int | None = None  # where the job limits itself
+    cap_site: Site | None = None
     total_bytes: int | None = None  # what a card must have
+    doubled_state: int = 0  # that a compiled step makes anew, while the old state is still alive
+    is_in_ram: bool = False
+    shapes_vary: bool = False
     is_upper_bound: bool = False  # much of it is tensors that were given the largest sizes that they could have
 
     @property
@@ -62,6 +83,9 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     @property
     def most_state(self) -> int:
         return max(point.held(*STATE) for point in self.high_points)
+
+    def most_in(self, *phases: str) -> int:
+        return max((point.bytes for point in self.high_points if point.phase in phases), default=0)
 
     @property
     def is_safe(self) -> bool:

@@ -60,6 +60,10 @@ class Host(Struct, frozen=True):
     site: Site | None
     buffers: tuple[HostBuffer, ...] = ()  # inferred, largest first
 
+    @property
+    def large_buffers(self) -> list[HostBuffer]:
+        return [buffer for buffer in self.buffers if buffer.bytes * 20 > self.total_bytes]
+
 
 class Plan(Struct, frozen=True):
     command: tuple[str, ...]

@@ -1,10 +1,22 @@
 """A change, worked out for one job."""
 
+from enum import IntEnum
+
 from msgspec import Struct
 
 from oomph.model.edit import Edit
 from oomph.model.memory import Memory
 from oomph.model.report import Results
+
+
+class Loss(IntEnum):
+    """What a change gives up. It ranks changes of one grade."""
+
+    NOTHING = 0  # that is meant to matter, such as which random numbers are drawn
+    BATCH = 1
+    INPUT = 2
+    TRAINING = 3  # the optimizer, the weights' precision, or which of them train
+    MODEL = 4
 
 
 class Proposal(Struct, frozen=True):
@@ -17,3 +29,4 @@ class Proposal(Struct, frozen=True):
     memory: Memory | None = None  # as it would be, worked out from the trace
     saves_bytes: int | None = None
     caveats: tuple[str, ...] = ()
+    loss: Loss = Loss.NOTHING

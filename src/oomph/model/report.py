@@ -14,6 +14,7 @@ Basis = Literal["measured", "simulated", "inferred", "static"]
 Certainty = Literal["firm", "likely", "suspected"]
 Results = Literal["same", "rounding", "different"]
 
+HARM: tuple[Results, ...] = ("same", "rounding", "different")
 ROLES = ("parameters", "gradients", "optimizer", "activations", "inputs", "other")
 
 

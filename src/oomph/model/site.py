@@ -40,6 +40,11 @@ def stack_at(site: Site | None) -> Stack:
     return (Frame(site, is_library=False),) if site else ()
 
 
+def at(site: Site | None) -> str:
+    """For the middle of a sentence."""
+    return f" at {site}" if site else ""
+
+
 def user_site(stack: Stack) -> Site | None:
     """The innermost line that is the user's own."""
     return next((frame.site for frame in reversed(stack) if not frame.is_library), None)

@@ -1,15 +1,16 @@
 """What was observed, before any diagnosis. Readers produce these; analysis consumes them."""
 
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from msgspec import Struct
 
 from oomph.model.events import Origin, Suspect
-from oomph.model.failure import Facts
-from oomph.model.site import Stack
+from oomph.model.failure import Facts, Phase
+from oomph.model.report import Basis
+from oomph.model.site import Site, Stack
 
 
-class Sign(Enum):
+class Sign(StrEnum):
     """What a message says, whichever framework worded it."""
 
     ALLOCATION_FAILED = auto()  # the framework's own allocator gave up
@@ -60,6 +61,9 @@ class Sign(Enum):
     OBJECTS_GROW = auto()
     MODELS_GROW = auto()
     PAGES_COPIED = auto()
+    NEARLY_FULL = auto()  # no request fails, but one might at the top of the range
+    EVALUATION_KEEPS_GRAPH = auto()
+    RAM_EXCEEDED = auto()  # by what the whole job would hold
     EXCEPTION = auto()  # any other uncaught exception
 
 
@@ -92,8 +96,8 @@ class Progress(Struct, frozen=True):
         return f"{self.unit} {self.number:,}"
 
 
-class Growth(Struct, frozen=True):
-    """Something that was measured rising. The rates are for each step."""
+class Growth(Struct, frozen=True, omit_defaults=True):
+    """Something that was seen rising. The rates are for each step."""
 
     name: str
     kind: str
@@ -104,9 +108,22 @@ class Growth(Struct, frozen=True):
     byte_rate: float
     room: int | None = None
     on_device: bool = False
+    basis: Basis = "measured"
+    container: str = ""  # the built-in type of the longest container in it
+    loop: Site | None = None
+    is_outside_training: bool = False  # its loop takes no step, and the rates are for each of that loop's batches
+    is_capped: bool = False  # it stops where a bounded queue is full
+    runs_out_at: int | None = None  # the step, where the source could follow the job so far
+    last_step: int | None = None  # of the job
+    saved_at: Site | None = None  # where a growing graph is written out
+    saved_every: int = 0  # steps
+
+    def step_reaching(self, room: int, rate: float) -> int:
+        """To three figures: it is a forecast."""
+        return round(float(f"{self.step + room / rate:.3g}"))
 
 
-class Symptom(Struct, frozen=True):
+class Symptom(Struct, frozen=True, omit_defaults=True):
     sign: Sign
     message: str
     position: int = 0  # orders the symptoms of one process
@@ -122,5 +139,6 @@ class Symptom(Struct, frozen=True):
     growth: Growth | None = None
     origin: Origin | None = None
     suspect: Suspect | None = None
+    phase: Phase | None = None  # where the source saw it, and it need not be inferred from the stack
     survived: bool = False  # the job went on training afterwards
     inconclusive: bool = False  # the message is cut off, or the sign too brief, to be sure

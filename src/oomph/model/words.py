@@ -2,6 +2,16 @@
 
 from collections.abc import Iterable
 
+DURING = {
+    "setup": "while setting up",
+    "input": "between steps",
+    "forward": "in the forward pass",
+    "backward": "in the backward pass",
+    "optimizer": "in the optimizer's step",
+    "evaluation": "in evaluation",
+    "saving": "while saving",
+}
+
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

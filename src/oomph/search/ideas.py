@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from oomph.catalog.advice import remedy
+from oomph.changes import in_general as remedy
 from oomph.model.job import Job
 from oomph.model.report import Results
 from oomph.search.knobs import Knob, numbers_of, words_of

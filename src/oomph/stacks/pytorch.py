@@ -1,6 +1,7 @@
 """A training loop that the user wrote in PyTorch."""
 
 EXAMPLES = {
+    "half-weights-as-loaded": "from_pretrained(name, torch_dtype=torch.bfloat16)  # or load it in 4 bits",
     "smaller-batch": "DataLoader(dataset, batch_size=$batch)",
     "accumulate-gradients": "for xs, ys in zip(x.chunk(2), y.chunk(2)):\n"
     "    (criterion(model(xs), ys) * len(xs) / len(x)).backward()\n"

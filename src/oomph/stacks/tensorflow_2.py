@@ -1,6 +1,7 @@
 """TensorFlow that runs eagerly, or in tf.function."""
 
 EXAMPLES = {
+    "pooled-allocator": "TF_GPU_ALLOCATOR=cuda_malloc_async",
     "smaller-batch": "dataset = dataset.batch($batch)",
     "batch-evaluation": "outputs = [model(part).numpy() for part in tf.data.Dataset.from_tensor_slices(x).batch(32)]",
     "checkpoint-activations": "x = tf.recompute_grad(block)(x)",

@@ -1,6 +1,7 @@
 """Hugging Face's Trainer, and TRL's trainers, which extend it."""
 
 EXAMPLES = {
+    "predictions-on-host": "TrainingArguments(eval_accumulation_steps=1, ...)",
     "smaller-batch": "TrainingArguments(per_device_train_batch_size=$batch, ...)",
     "accumulate-gradients": "TrainingArguments(per_device_train_batch_size=batch_size // 2,\n"
     "                  gradient_accumulation_steps=2, ...)",

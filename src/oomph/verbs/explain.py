@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from os.path import dirname, join
 
-from oomph import analysis
+from oomph.doctor import failures
 from oomph.logs import read_log
 from oomph.logs.source import HOW_TO_CAPTURE
 from oomph.model.errors import EmptyLogError, OomphError
@@ -28,7 +28,7 @@ def explain(paths: Sequence[str]) -> Report:
             observations.append(Evidence(path, Job(), (), (error.message,)))
     if len(empty) == len(observations):
         raise empty[0]
-    return analysis.explain(observations)
+    return failures.explain(observations)
 
 
 def _read(path: str) -> Evidence:

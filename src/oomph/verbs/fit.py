@@ -4,9 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from oomph.analysis.plan import catching, report_on
-from oomph.analysis.plan.fit import Fit
-from oomph.analysis.plan.timeline import Timeline
+from oomph.doctor.plan import report_on
 from oomph.launch.dry_run import Options, dry_run
 from oomph.launch.environment import as_typed
 from oomph.launch.experiment import Experiment
@@ -19,6 +17,9 @@ from oomph.search.lab import Lab
 from oomph.search.settings import settings_of, shell_script_of
 from oomph.search.strategy import Strategy
 from oomph.search.variant import Outcome, Variant, rescaled
+from oomph.simulate.judgement import Judgement
+from oomph.simulate.timeline import Timeline
+from oomph.sources.dry_run import catching
 from oomph.verbs.plan import capacity_of, cards_named, common_cards, run_for
 
 _NAME_ONE = "To search for a change, name your card with --gpu or --memory."
@@ -75,12 +76,12 @@ def fit(
     return answer(lab, strategy.knobs, next(iter(larger), None))
 
 
-def _fullest_gpu(run: DryRun, report: PlanReport, on_cpu: bool) -> Fit | None:
+def _fullest_gpu(run: DryRun, report: PlanReport, on_cpu: bool) -> Judgement | None:
     if on_cpu or not report.plan.devices or not report.plan.device:
         return None
     found = max(report.plan.devices, key=lambda device: device.high_bytes)
     timelines = (Timeline(r, found.device, is_gpu=True) for r in run.records if r.rank == found.rank and r.blocks)
-    return Fit(max(timelines, key=lambda timeline: timeline.peak), report.plan.device)
+    return Judgement(max(timelines, key=lambda timeline: timeline.peak), report.plan.device)
 
 
 def _runnable(variant: Variant, command: tuple[str, ...]) -> tuple[str, ...]:

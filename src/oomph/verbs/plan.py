@@ -9,8 +9,8 @@ from itertools import takewhile
 
 import msgspec
 
-from oomph.analysis.plan import catching, report_on
 from oomph.catalog.gpus import find_gpu
+from oomph.doctor.plan import report_on
 from oomph.launch import nvidia
 from oomph.launch.dry_run import Options, dry_run
 from oomph.launch.environment import as_typed
@@ -19,6 +19,7 @@ from oomph.model.dry_run import DryRun
 from oomph.model.errors import OomphError
 from oomph.model.plan import PlanReport
 from oomph.model.units import KIB, MIB, format_bytes, parse_size
+from oomph.sources.dry_run import catching
 
 __all__ = ["Options", "capacity_of", "cards_named", "common_cards", "plan", "run_for"]
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from oomph.analysis.live import report_on
+from oomph.doctor.live import report_on
 from oomph.logs import read_log
 from oomph.model.errors import OomphError
 from oomph.model.evidence import Evidence
@@ -35,7 +35,7 @@ def recording_at(path: str) -> Recording:
 
 
 def comparison(path: str, against: str, max_growth: str | None) -> Report:
-    from oomph.analysis.comparison import compare, parse_threshold
+    from oomph.doctor.comparison import compare, parse_threshold
 
     threshold = None if max_growth is None else parse_threshold(max_growth)
     return compare(report(against), report(path), (against, path), threshold)
@@ -46,7 +46,7 @@ def _is_recording(path: str) -> bool:
 
 
 def _from_file(path: str) -> Report:
-    from oomph.analysis import snapshot
+    from oomph.doctor import snapshot
     from oomph.recording.snapshot import is_pickle, read_snapshot
     from oomph.recording.source import read_lines
     from oomph.recording.stored import read_report

@@ -48,7 +48,7 @@ class _Watch:
         self._is_working = True
 
     def poll(self, pid: int) -> float:
-        from oomph.analysis.live import live_findings  # not before the job has started
+        from oomph.doctor.live import live_findings  # not before the job has started
 
         start = time.process_time()
         try:
@@ -67,7 +67,7 @@ class _Watch:
         return max(_SHORTEST_WAIT_SECONDS, (time.process_time() - start) / _MOST_TIME_SHARE)
 
     def finish(self, status: int) -> Report | None:
-        from oomph.analysis.live.changes import changes_not_made
+        from oomph.doctor.live.applied import changes_not_made
         from oomph.verbs.report import report
 
         try:

@@ -28,6 +28,7 @@ class Holding:
         self.roles: Dict[str, float] = defaultdict(float)
         self.history = 0.0  # nodes of autograd graphs
         self.length = 0  # of its longest container
+        self.container = ""  # that one's built-in type
         self.on_device = self.is_bounded = self.is_capped = False
 
     @property
@@ -45,6 +46,7 @@ class Holding:
             "on_device": self.on_device,
             "is_bounded": is_bounded or self.is_bounded,
             "is_capped": self.is_capped,
+            "container": self.container,
         }
 
 
@@ -136,6 +138,8 @@ class Census:
         visit.holding.bytes["objects"] += base.__sizeof__(value) * visit.scale
         visit.holding.is_bounded |= base is deque and value.maxlen is not None and not visit.in_bulk
         length = base.__len__(value)
+        if length > visit.holding.length:
+            visit.holding.container = base.__name__
         if base is dict:
             self._items(dict.keys(value), length, visit)
         self._items(dict.values(value) if base is dict else base.__iter__(value), length, visit)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from oomph.analysis.parts import peak_basis
 from oomph.model.fit import FitReport
+from oomph.model.parts import peak_basis
 from oomph.model.plan import PlanReport
 from oomph.model.report import Report, Share
 from oomph.model.units import format_bytes

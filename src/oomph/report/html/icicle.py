@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from oomph.analysis.parts import peak_basis, short
+from oomph.model.parts import peak_basis, short
 from oomph.model.report import ROLES, Part, Report
 from oomph.model.site import Site
 from oomph.model.units import format_bytes, format_share

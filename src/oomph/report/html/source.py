@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from oomph.analysis.parts import peak_basis
+from oomph.model.parts import peak_basis
 from oomph.model.report import Report
 from oomph.model.site import Site
 from oomph.model.units import format_bytes

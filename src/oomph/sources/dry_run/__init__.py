@@ -1,1 +1,110 @@
 """A dry run as Evidence."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from oomph.model.dry_run import DryRun, Record
+from oomph.model.evidence import Evidence
+from oomph.model.failure import Facts
+from oomph.model.knob import Knob
+from oomph.model.site import at, stack_at
+from oomph.model.symptom import Growth, Operation, Sign, Symptom
+from oomph.model.words import DURING
+from oomph.simulate.judgement import Judgement
+from oomph.sources.dry_run.job import job_of
+from oomph.sources.dry_run.memory import memory_of
+
+SOURCE = "the dry run"
+_WORTH_SAYING = 0.1  # of the peak
+
+
+def evidence_of(run: DryRun, judged: Judgement, knobs: tuple[Knob, ...] = ()) -> Evidence:
+    """Of one device."""
+    job = replace(job_of(run, judged.timeline.record, judged.card), knobs=knobs)
+    return Evidence(SOURCE, job, tuple(symptoms_of(judged)), memory=memory_of(judged))
+
+
+def graph_evidence(run: DryRun, record: Record, runs_out_at: int | None) -> Evidence | None:
+    """Of a session's graph that grows. `runs_out_at` is the step at which its constants fill the device."""
+    grown = record.graph_growth
+    if grown is None:
+        return None
+    is_endless = any(cut.is_training and cut.length is None for cut in record.cuts)
+    growth = Growth(
+        name="the graph",
+        kind="operations",
+        step=0,
+        count=0,
+        bytes=grown.first_bytes,
+        count_rate=grown.operations,
+        byte_rate=grown.bytes,
+        basis="simulated",
+        runs_out_at=runs_out_at,
+        last_step=None if is_endless else record.steps,
+        saved_at=grown.saved_at,
+        saved_every=grown.saved_every,
+    )
+    symptom = Symptom(Sign.GRAPH_GROWS, "The graph grows", stack=stack_at(grown.site), growth=growth)
+    return Evidence(SOURCE, job_of(run, record), (symptom,))
+
+
+def symptoms_of(judged: Judgement) -> Iterator[Symptom]:
+    record, mark = judged.timeline.record, judged.timeline.mark
+    device = f"cuda:{judged.timeline.device}" if judged.is_gpu else "CPU"
+    if judged.shortage:
+        yield replace(_shortage(judged), device=device)
+    elif judged.verdict != "fits":
+        facts = Facts(capacity_bytes=judged.memory)
+        yield Symptom(Sign.NEARLY_FULL, "It may run out.", facts=facts, device=device, phase=mark.phase)
+    if judged.projected > _WORTH_SAYING * judged.timeline.peak or any(found.is_endless for found in record.growths):
+        yield replace(_growth(judged), device=device)
+    if mark.phase == "evaluation" and mark.keeps_graph and record.steps_run:
+        yield Symptom(Sign.EVALUATION_KEEPS_GRAPH, "Evaluation keeps its history.", device=device, phase=mark.phase)
+
+
+def _shortage(judged: Judgement) -> Symptom:
+    shortage, step = judged.shortage, judged.runs_out_at_step
+    assert shortage
+    origin, mark = shortage.origin, shortage.mark
+    facts = Facts(
+        capacity_bytes=judged.memory,
+        shape=origin.shape or None,
+        dtype=origin.dtype or None,
+        allowed_bytes=judged.allowed if judged.allowed < judged.memory else None,
+    )
+    if step:
+        when = f"near step {step:,}"
+    else:
+        when = DURING[mark.phase] + (f", after {mark.step:,} steps" if mark.step else "")
+        facts = replace(
+            facts, requested_bytes=shortage.requested, in_use_bytes=shortage.allocated, reserved_bytes=shortage.reserved
+        )
+    return Symptom(
+        Sign.ALLOCATION_FAILED if judged.is_gpu else Sign.HOST_ALLOCATION_FAILED,
+        f"It would first run out {when}{',' if origin.site else ''}{at(origin.site)}.",
+        facts=facts,
+        operation=Operation(type=origin.operation),
+        stack=stack_at(origin.site),
+        phase=mark.phase,
+    )
+
+
+def _growth(judged: Judgement) -> Symptom:
+    fastest = max(judged.timeline.record.growths, key=lambda found: found.bytes / (found.steps or 1))
+    growth = Growth(
+        name="",
+        kind="tensors",
+        step=fastest.step,
+        count=0,
+        bytes=judged.projected,
+        count_rate=0,
+        byte_rate=fastest.bytes // (fastest.steps or 1),
+        on_device=judged.is_gpu,
+        basis="simulated",
+        loop=fastest.loop,
+        is_outside_training=not fastest.steps,
+        is_capped=fastest.is_capped,
+        runs_out_at=judged.runs_out_at_step,
+    )
+    return Symptom(Sign.TENSORS_GROW, "Tensors pile up.", stack=stack_at(fastest.site), growth=growth)

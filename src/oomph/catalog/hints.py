@@ -1,0 +1,75 @@
+"""Things to check or to do that oomph can neither size nor try. What it can is in `oomph.changes`."""
+
+from typing import NamedTuple
+
+from oomph import stacks
+from oomph.model.job import Job
+from oomph.model.report import Remedy, Results
+
+
+class Hint(NamedTuple):
+    action: str
+    results: Results
+
+
+HINTS = {
+    "free-the-device": Hint(
+        "Find what else is on the card (an old notebook, a crashed run) and end it if it is yours.", "same"
+    ),
+    "choose-device": Hint("Or run on another card.", "same"),
+    "keep-others-off": Hint(
+        "If TensorFlow or JAX is imported beside PyTorch, keep it off the card: it takes most of it.", "same"
+    ),
+    "raise-host-cap": Hint("Raise the limit (TF_GPU_HOST_MEM_LIMIT_IN_MB for pinned memory).", "same"),
+    "free-the-graph": Hint("Let the backward pass free the graph.", "same"),
+    "detach-state": Hint("Detach the state at the start of each step, so that gradients stop there.", "different"),
+    "larger-shm": Hint("Give /dev/shm more room. Docker's default is only 64 MiB.", "same"),
+    "build-once": Hint("Build each operation once, before the loop, on a placeholder.", "same"),
+    "finalize-graph": Hint("Lock the graph before the loop: any line that adds to it then fails at once.", "same"),
+    "feed-data": Hint("Pass large arrays in as arguments, so that the graph does not hold them.", "same"),
+    "compile-once": Hint("Create the compiled function or the model once, outside the loop.", "same"),
+    "stable-arguments": Hint("Pass values that change as tensors, not Python numbers, and let shapes vary.", "same"),
+    "call-model-directly": Hint("For small inputs in a loop, call the model itself, not predict().", "same"),
+    "check-data": Hint("Check each batch for NaN and infinity, after any normalising.", "same"),
+    "use-logits": Hint("Compute the loss from the logits, with a function that never takes the log of 0.", "rounding"),
+    "add-epsilon": Hint("Keep the argument of each log, square root and division away from zero.", "different"),
+    "lower-learning-rate": Hint("Lower the learning rate tenfold, and clip the gradients.", "different"),
+    "wider-floats": Hint("If you train in float16, which overflows at 65,504, use bfloat16 or float32.", "rounding"),
+    "match-versions": Hint(
+        "Install the CUDA, cuDNN and driver versions that your framework's release notes name for this card.", "same"
+    ),
+    "check-driver": Hint("Check that the driver sees the card; restart, and update the driver.", "same"),
+    "check-indices": Hint(
+        "Check that labels run from 0 to classes - 1, and token ids stay below the table's size.", "same"
+    ),
+    "mend-paths": Hint("Find or rename the missing files, or take their examples out.", "different"),
+    "replace-files": Hint("Fetch or make these files again, or take them out.", "different"),
+    "save-plain-arrays": Hint(
+        "If you trust the file, load it once and save each array in it as plain numbers.", "same"
+    ),
+    "replace-values": Hint("Take these examples out, or fill the gaps with a value that suits your data.", "different"),
+    "align-pairs": Hint(
+        "Make each pair again from one source. If a mask is only scaled, resize it without smoothing.", "different"
+    ),
+    "threshold-mask": Hint("For two classes, turn each mask into 0 and 1 as it is loaded.", "different"),
+    "lossless-masks": Hint("Export the masks again as PNG, and resize them only by nearest neighbour.", "different"),
+    "map-colours": Hint("Turn colours into class numbers, with one table for the whole set.", "different"),
+    "same-classes": Hint("Give every split the same class folders, one for each of the model's outputs.", "different"),
+    "convert-on-load": Hint("Convert each image to one mode as it is loaded.", "different"),
+    "one-scale": Hint("Bring every file to one type and range, each by its own scale.", "different"),
+    "smaller-kernel-blocks": Hint(
+        "Lower the kernel's block sizes or num_stages, or use the unfused operation.", "rounding"
+    ),
+    "check-arguments": Hint(
+        "Print the failing call's shapes and types: look for an empty, huge or mismatched one.", "same"
+    ),
+    "free-disk": Hint("Free some disk space, or write somewhere else.", "same"),
+    "more-open-files": Hint("Raise the limit on open files, and copy any loader tensor that you keep.", "same"),
+    "raise-quota": Hint("Send less at once, retry later, or raise the service's limit.", "same"),
+    "more-time": Hint("Ask for more time, or resume from a checkpoint.", "same"),
+}
+
+
+def hint(slug: str, job: Job, /, **values: object) -> Remedy:
+    action, results = HINTS[slug]
+    return Remedy(slug, action, results, None, stacks.example(job, slug, **values))

@@ -1,0 +1,30 @@
+"""The device is full, and the evidence cannot say of what."""
+
+from oomph.causes import dead_ends
+from oomph.causes.making import finding
+from oomph.clues.case import Case
+from oomph.clues.sentences import (
+    out_of,
+    the_failure,
+)
+from oomph.model.report import Finding
+
+
+def from_request(case: Case) -> Finding:
+    facts = case.facts
+    has_figures = facts.in_use_bytes is not None and facts.capacity_bytes is not None
+    return finding(
+        case,
+        "capacity",
+        "firm" if has_figures else "likely",
+        f"{out_of(case)}: " + ("this job has filled the device" if has_figures else "the device is full"),
+        [
+            *the_failure(case),
+            "The log cannot say how much of it is weights and how much activations."
+            if has_figures
+            else "The log does not say what filled it: this job or another.",
+            "If it still fails with a batch of 1, the model or the input is too large for the device.",
+        ],
+        dead_ends.of_activations(case),
+        "watch-memory",
+    )

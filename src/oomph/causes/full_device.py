@@ -1,0 +1,87 @@
+"""Ranks the causes of a full device: first what stood in the job's way, then the job's own demand."""
+
+from msgspec.structs import replace
+
+from oomph.causes import (
+    activations,
+    capacity,
+    fragmentation,
+    input_transfer,
+    leaks,
+    logits,
+    memory_cap,
+    model_state,
+    other_process,
+    oversized_tensor,
+)
+from oomph.clues.case import Case
+from oomph.model.memory import STATE, Memory
+from oomph.model.report import Finding
+from oomph.model.symptom import Sign
+
+_WORTH_SAYING = 0.1  # of the peak
+_OBSTACLES = (
+    memory_cap.named,
+    other_process.starved_at_start,
+    other_process.holds_the_card,
+    fragmentation.from_request,
+    memory_cap.unnamed,
+    other_process.no_room_to_start,
+)
+_FROM_A_BOUND = "These are the largest sizes that the values could give. The true ones may be far smaller."
+
+
+def diagnose(case: Case) -> list[Finding]:
+    """Never empty. The first is the best supported."""
+    if case.memory and case.is_traced:
+        found = (fragmentation.from_memory(case, case.memory), memory_cap.from_memory(case, case.memory))
+        obstacles = [(True, finding) for finding in found if finding]
+    else:
+        obstacles = [obstacle for rule in _OBSTACLES for obstacle in rule(case)]
+    leading = [finding for leads, finding in obstacles if leads]
+    minor = [finding for leads, finding in obstacles if not leads]
+    # Behind a leading obstacle, "the device is full" or a guess at a leak would only repeat it.
+    own = [f for f in demand(case) if not (leading and f.slug in ("capacity", "tensor-leak") and f.basis == "inferred")]
+    by_slug: dict[str, Finding] = {}
+    for finding in (*leading, *own, *minor):
+        by_slug.setdefault(finding.slug, finding)
+    if case.memory and case.memory.is_upper_bound:
+        return [replace(f, certainty="suspected", evidence=(_FROM_A_BOUND, *f.evidence)) for f in by_slug.values()]
+    return list(by_slug.values())
+
+
+def demand(case: Case) -> list[Finding]:
+    """What the job itself filled the memory with."""
+    if case.memory and case.is_traced:
+        findings = [*_by_size(case, case.memory), oversized_tensor.from_memory(case, case.memory)]
+    elif case.memory:
+        findings = [oversized_tensor.from_request(case), logits.from_request(case), *_by_size(case, case.memory)]
+    else:
+        rules = (model_state, logits, oversized_tensor, input_transfer, activations)
+        findings = [rule.from_request(case) for rule in rules]
+    found = [finding for finding in findings if finding] or [capacity.from_request(case)]
+    if case.is_late and found[0].slug in ("capacity", "activations", "input-transfer", "model-state"):
+        found.append(leaks.suspected(case))
+    return found
+
+
+def _by_size(case: Case, memory: Memory) -> list[Finding]:
+    peak, room = memory.peak, case.room
+    state, passes = peak.held(*STATE), sum(holding.bytes for holding in activations.held(memory))
+    if not case.is_traced and case.phase in ("forward", "backward", "evaluation"):
+        passes = 2 * (passes + (case.facts.requested_bytes or 0))  # the pass broke off, on average half way
+    # A cause that decides the matter by itself outranks any size.
+    if room is not None and memory.most_state > room:
+        state = 3 * peak.bytes
+    sized = [
+        (state, model_state.from_memory),
+        (passes, activations.from_memory),
+        (sum(holding.bytes for holding in logits.held(memory)), logits.from_memory),
+        (peak.held("inputs"), input_transfer.from_memory),
+    ]
+    ranked = [(size, rule(case, memory)) for size, rule in sized if size and size >= _WORTH_SAYING * peak.bytes]
+    if growing := case.also_shows(Sign.TENSORS_GROW):
+        grown = sum(holding.bytes for holding in peak.holdings if holding.is_projected)
+        is_decisive = room is not None and peak.bytes - grown <= room
+        ranked.append((2 * peak.bytes if is_decisive else grown, leaks.diagnose(Case(growing, case.evidence))[0]))
+    return [finding for _, finding in sorted(ranked, key=lambda pair: -pair[0])]

@@ -1,0 +1,144 @@
+"""Memory that no batch size changes: weights, their gradients and the optimizer's slots."""
+
+from collections import Counter
+
+from oomph.catalog.futile import futile
+from oomph.causes import dead_ends
+from oomph.causes.making import finding
+from oomph.clues.case import Case
+from oomph.clues.request import COPIES_WITH_ADAM, SLOTS, large_weight
+from oomph.clues.sentences import (
+    headline,
+    out_of,
+    the_failure,
+)
+from oomph.clues.tensors import layer_of
+from oomph.model.memory import STATE, HighPoint, Memory, busiest_site
+from oomph.model.report import Finding
+from oomph.model.units import format_bytes, format_shape
+
+_WORTH_SAYING = 0.1
+
+
+def from_memory(case: Case, memory: Memory) -> Finding:
+    peak, room, floor = memory.peak, case.room, memory.most_state
+    weights, gradients, slots = (peak.held(role) for role in STATE)
+    is_hopeless = room is not None and floor > room
+    if case.job.training.updates or gradients or slots:
+        extent = "do not fit by themselves" if is_hopeless else "take much of it"
+        cause = f"the weights, gradients and optimizer slots {extent}"
+    else:
+        cause = f"the model's weights {'do not fit' if is_hopeless else 'take much of it'}"
+    parts = [f"{format_bytes(weights)} of weights"]
+    if gradients:
+        parts.append(f"{format_bytes(gradients)} of gradients")
+    if slots:
+        parts.append(f"{format_bytes(slots)} for {case.job.training.optimizer or 'the optimizer'}")
+    limit = "" if room is None else f"; there is room for {format_bytes(max(room, 0))}"
+    is_nearly_all = not case.is_traced and floor > (1 - _WORTH_SAYING) * peak.bytes
+    return finding(
+        case,
+        "model-state",
+        "firm",
+        headline(case, cause),
+        [
+            *the_failure(case),
+            f"{'At the peak' if case.is_traced else 'Alive then'}: {', '.join(parts)}.",
+            _kept_zeros(peak),
+            _largest_layer(case, peak),
+            f"Whatever the batch, they reach {format_bytes(floor)} together{limit}.",
+        ],
+        [*(dead_ends.of_model_state() if is_hopeless or is_nearly_all else ()), *dead_ends.usual(case)],
+        basis=memory.basis,
+        site=busiest_site(peak.of("parameters")),
+    )
+
+
+def _kept_zeros(peak: HighPoint) -> str | None:
+    zeros = sum(holding.bytes for holding in peak.of("optimizer") if holding.operation == "Const")
+    if zeros <= _WORTH_SAYING * peak.held("optimizer"):
+        return None
+    return f"Of the optimizer's, {format_bytes(zeros)} is the zeros that its slots began as, which the session keeps."
+
+
+def _largest_layer(case: Case, peak: HighPoint) -> str | None:
+    """One weight, with the gradient and slots of its shape."""
+    weight = peak.largest_weight
+    if weight is None or weight.bytes < _WORTH_SAYING * peak.held("parameters"):
+        return None
+    alike = Counter[str]()
+    for holding in peak.of(*STATE):
+        if holding.shape == weight.shape:
+            alike[holding.role] += holding.count
+    text = f"{weight.module or 'The largest layer'} has {format_shape(weight.shape)} weights: "
+    text += format_bytes(weight.bytes)
+    if case.job.training.updates:
+        text += ", as much again for their gradient"
+    if slots := alike["optimizer"] // alike["parameters"]:
+        text += f", and {format_bytes(slots * weight.bytes)} for {case.job.training.optimizer or 'the optimizer'}"
+    return text + "."
+
+
+def from_request(case: Case) -> Finding | None:
+    facts = case.facts
+    if size := large_weight(case):
+        return _one_layer(case, size)
+    if case.phase in ("setup", "optimizer") and case.symptom.detail != "array":
+        return _whole_model(case)
+    if facts.needed_bytes and (facts.argument_bytes or 0) * 2 >= facts.needed_bytes:
+        return _whole_model(case)
+    return None
+
+
+def _one_layer(case: Case, size: int) -> Finding:
+    layer = layer_of(case.symptom.operation)
+    optimizer = case.job.training.optimizer
+    slots = SLOTS.get(optimizer or "", 0)
+    total = size * (2 + slots)
+    if optimizer and slots:
+        held = f"the weights, their gradient and {optimizer}'s optimizer slot{'s' * (slots > 1)}"
+        with_adam = ""
+    else:
+        held = "the weights and their gradient"
+        with_adam = "" if optimizer else f", or {format_bytes(size * COPIES_WITH_ADAM)} with Adam's two optimizer slots"
+    return finding(
+        case,
+        "model-state",
+        "likely",
+        f"{out_of(case)}: the weights of {layer or 'one layer'} are too large",
+        [
+            *the_failure(case),
+            f"To train, this layer needs {held}: {2 + slots} x {format_bytes(size)} = {format_bytes(total)} "
+            f"whatever the batch{with_adam}.",
+            "TensorFlow's BFC allocator had no piece of that size left."
+            if case.job.framework == "tensorflow" and case.is_on_card
+            else None,
+        ],
+        [
+            *dead_ends.usual(case),
+            futile("batch-generator") if case.is_on_card else None,
+            *dead_ends.of_model_state(
+                f"This layer's {format_bytes(total)} stays; only the activations beside it shrink."
+            ),
+        ],
+    )
+
+
+def _whole_model(case: Case) -> Finding:
+    is_setup = case.phase == "setup"
+    in_use = case.facts.in_use_bytes
+    if is_setup:
+        headline = "the model's weights do not fit"
+        reason = "No batch was being processed, so the memory holds weights: this model's, or an earlier one's."
+    else:
+        headline = "the weights, gradients and optimizer slots do not fit together"
+        reason = "With Adam, training takes four times the weights' size: weights, gradients and two optimizer slots."
+    return finding(
+        case,
+        "model-state",
+        "likely" if in_use or case.facts.needed_bytes else "suspected",
+        f"{out_of(case)}: {headline}",
+        [*the_failure(case), reason],
+        [*(dead_ends.of_model_state() if case.phase else ()), *dead_ends.usual(case)],
+        None if in_use or case.facts.needed_bytes else "watch-memory",
+    )

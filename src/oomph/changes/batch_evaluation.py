@@ -1,0 +1,40 @@
+"""Fewer examples in each pass of an evaluation."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.scaling import is_evaluation, of_passes
+from oomph.clues.tensors import batch_of
+from oomph.model.knob import Setting
+from oomph.model.memory import Holding, Memory
+
+_USUAL_ROWS, _MOST_ROWS = 32, 256
+
+
+class BatchEvaluation(Change):
+    slug = "batch-evaluation"
+    action = "Evaluate in small batches."
+    results = "rounding"
+    causes = {"activations": 10, "logits": 10, "capacity": 10, "oversized-tensor": 5, "host-memory": 30}
+    cost = "the same compute, in more calls"
+    setting = Setting.EVALUATION_BATCH
+
+    def applies(self, case: Case, cause: str) -> bool:
+        rows = case.job.training.evaluation_batch if case.is_traced else batch_of(case.facts.shape, case.role)
+        return case.is_short_in_evaluation and rows != 1 and (cause != "host-memory" or case.phase == "evaluation")
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        whole, memory = case.job.training.evaluation_batch, case.memory
+        if not (whole and memory and case.is_traced):
+            yield Form(None if whole and whole <= _USUAL_ROWS else _USUAL_ROWS)
+            return
+        for power in reversed(range(min(whole - 1, _MOST_ROWS).bit_length())):
+            yield _in_pieces(memory, whole, 1 << power)
+
+
+def _in_pieces(memory: Memory, whole: int, rows: int) -> Form:
+    def share(holding: Holding) -> float:
+        return 1 if holding.role == "inputs" else rows / whole
+
+    return Form(rows, f"Try {rows:,} at a time in place of {whole:,}.", of_passes(memory, share, is_evaluation))

@@ -1,0 +1,53 @@
+"""Gradient checkpointing: each repeated block keeps only its input, and runs again in the backward pass."""
+
+import re
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.scaling import is_training
+from oomph.model.knob import Setting
+from oomph.model.memory import Holding, Memory
+
+_LARGE = 0.05  # of a block's largest tensor
+
+
+class CheckpointActivations(Change):
+    slug = "checkpoint-activations"
+    action = "Recompute activations in the backward pass."
+    results = "same"
+    causes = {"activations": 45, "capacity": 45}
+    cost = "about a third more compute"
+    setting = Setting.CHECKPOINTING
+    needs_code = True
+
+    def applies(self, case: Case, cause: str) -> bool:
+        return case.is_short_in_training and not case.job.training.is_checkpointed and case.job.training.updates != 0
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        memory = case.memory if case.is_traced else None
+        yield Form(detail="It costs about one more forward pass.", memory=memory and _recomputed(memory))
+
+
+def _block_of(holding: Holding) -> str:
+    """The outermost numbered module around it, or else the part of the model that it is in."""
+    if holding.role != "activations":
+        return ""
+    numbered = re.match(r".*?\.\d+(?=\.|$)", holding.module)
+    return numbered[0] if numbered else ".".join(holding.module.split(".")[:2])
+
+
+def _recomputed(memory: Memory) -> Memory:
+    """Each block keeps its smallest large tensor, as its input is. The largest block is alive whole while it runs."""
+    shares: dict[tuple[int, str], float] = {}
+    for point in filter(is_training, memory.high_points):
+        blocks: dict[str, list[Holding]] = {}
+        for holding in point.holdings:
+            if block := _block_of(holding):
+                blocks.setdefault(block, []).append(holding)
+        sizes = {block: sum(holding.bytes for holding in holdings) for block, holdings in blocks.items()}
+        for block in sorted(sizes, key=sizes.__getitem__)[:-1]:
+            each = [holding.bytes / holding.count for holding in blocks[block]]
+            kept = min(size for size in each if size >= _LARGE * max(each))
+            shares[id(point), block] = kept / max(sizes[block], 1)
+    return memory.resized(lambda holding, point: holding.bytes * shares.get((id(point), _block_of(holding)), 1))

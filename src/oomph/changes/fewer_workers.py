@@ -1,0 +1,39 @@
+"""Fewer of the loader's processes."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.ram import has_large_buffer
+from oomph.model.knob import Setting
+from oomph.model.proposal import Proposal
+from oomph.model.symptom import Sign
+
+
+class FewerWorkers(Change):
+    slug = "fewer-workers"
+    action = "Use fewer loader workers: each holds batches, and in time its own copy of the data set."
+    results = "different"
+    causes = {"host-memory": 62, "host-leak": 20, "shared-memory": 60, "memory-cap": 20}
+    setting = Setting.WORKERS
+
+    def applies(self, case: Case, cause: str) -> bool:
+        if cause == "host-memory":
+            return has_large_buffer(case, "workers") if case.evidence.ram else case.phase != "setup"
+        if cause == "shared-memory":
+            return case.symptom.detail != "NCCL"
+        if cause == "memory-cap":
+            return case.job.windows and not case.facts.allowed_bytes and bool(case.facts.free_bytes)
+        return case.symptom.sign is Sign.PAGES_COPIED
+
+    def place(self, case: Case, cause: str) -> int:
+        is_theirs = case.symptom.detail == "DataLoader" or case.symptom.sign is Sign.COMMIT_LIMIT
+        return 55 if is_theirs and cause == "host-memory" else self.causes[cause]
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        yield Form(0)
+
+    def ladders(self, case: Case) -> list[list[Proposal]]:
+        """Only a message that names workers shows them in a stack that has no known loader."""
+        is_named = case.symptom.sign in (Sign.SHARED_MEMORY_FULL, Sign.BUS_ERROR, Sign.PAGES_COPIED)
+        return [ladder for ladder in super().ladders(case) if is_named or ladder[0].edit or ladder[0].example]

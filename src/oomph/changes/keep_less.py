@@ -1,0 +1,33 @@
+"""A bound on what piles up, of a kind that suits its holder."""
+
+import re
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.growth import growth_of, is_a_librarys
+from oomph.model.symptom import Sign
+
+_IS_A_VARIABLE = re.compile(r"[\w.]+")
+_BY_CONTAINER = {
+    "dict": "If it is a cache, drop its oldest entry once it is full.",
+    "set": "Empty it when its items are no longer looked for.",
+}
+
+
+class KeepLess(Change):
+    slug = "keep-less"
+    action = "Keep a summary or only the latest items, or write them to disk."
+    results = "same"
+    causes = {"tensor-leak": 30, "host-leak": 30}
+
+    def applies(self, case: Case, cause: str) -> bool:
+        growth = growth_of(case)
+        is_a_pile = case.symptom.sign not in (Sign.MODELS_GROW, Sign.PAGES_COPIED) and not is_a_librarys(case)
+        return growth is not None and is_a_pile and (bool(growth.name) or case.is_traced)
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        growth = growth_of(case)
+        assert growth
+        example = f"bounded-{growth.container}" if _IS_A_VARIABLE.fullmatch(growth.name) else ""
+        yield Form(detail=_BY_CONTAINER.get(growth.container), example=example, names={"name": growth.name})

@@ -1,0 +1,21 @@
+"""Another card."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.model.units import format_bytes
+
+
+class LargerDevice(Change):
+    slug = "larger-device"
+    action = "Use a device with more memory."
+    results = "same"
+    causes = {"model-state": 90}
+
+    def applies(self, case: Case, cause: str) -> bool:
+        return case.is_on_card
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        needed = case.memory.total_bytes if case.memory else None
+        yield Form(detail=f"It needs {format_bytes(needed)}." if needed else None)

@@ -1,0 +1,20 @@
+"""Memory outside the framework's pool, for cuDNN and cuBLAS."""
+
+from oomph.changes.base import Change
+from oomph.clues.case import Case
+from oomph.model.symptom import Sign
+
+
+class LeaveRoom(Change):
+    slug = "leave-room"
+    action = "Leave the libraries some memory outside the framework's pool."
+    results = "same"
+    causes = {"workspace": 10, "other-process": 55}
+    needs_code = True
+
+    def applies(self, case: Case, cause: str) -> bool:
+        return cause == "workspace" or case.symptom.sign is Sign.POOL_REFUSED
+
+    def place(self, case: Case, cause: str) -> int:
+        """PyTorch takes only what it needs, so there the job's own size comes first."""
+        return 30 if case.job.framework == "pytorch" else self.causes[cause]

@@ -1,0 +1,34 @@
+"""One layer with far too many weights."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.request import SLOTS, large_weight
+from oomph.model.proposal import Loss
+from oomph.model.units import format_bytes
+
+
+class ShrinkLayer(Change):
+    slug = "shrink-layer"
+    action = "Make the layer smaller: use fewer units, or pool before flattening."
+    results = "different"
+    loss = Loss.MODEL
+    causes = {"model-state": 10}
+
+    def applies(self, case: Case, cause: str) -> bool:
+        if case.memory:
+            weight = case.memory.peak.largest_weight
+            return weight is not None and 2 * weight.bytes > case.memory.peak.held("parameters")
+        return large_weight(case) is not None or (case.phase == "setup" and case.job.framework == "tensorflow")
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        weight = case.memory.peak.largest_weight if case.memory else None
+        if case.memory and weight:
+            halved = case.memory.resized(lambda h, _: h.bytes / 2 if h.shape == weight.shape else h.bytes)
+            yield Form(detail=f"Try half of {weight.module or 'the largest'}.", memory=halved)
+        elif size := large_weight(case):
+            saves = size * (2 + SLOTS.get(case.job.training.optimizer or "", 0)) // 2
+            yield Form(detail=f"Half the size saves {format_bytes(saves)}.", saves_bytes=saves)
+        else:
+            yield Form()

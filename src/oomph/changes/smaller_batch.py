@@ -1,0 +1,88 @@
+"""Fewer examples in each pass, and so in each update."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.ledger import ledger_of
+from oomph.clues.request import HOG_SHARE, is_large_mid_step
+from oomph.clues.scaling import is_training, of_passes, round_numbers_below, with_batch
+from oomph.model.knob import Setting
+from oomph.model.proposal import Loss
+from oomph.model.units import format_bytes
+
+_MOST_DIVISOR = 64
+
+
+class SmallerBatch(Change):
+    slug = "smaller-batch"
+    action = "Lower the batch size."
+    results = "different"
+    loss = Loss.BATCH
+    causes = {
+        "activations": 20,
+        "logits": 20,
+        "capacity": 20,
+        "oversized-tensor": 10,
+        "input-transfer": 20,
+        "workspace": 20,
+        "host-memory": 30,
+        "memory-cap": 60,
+        "fragmentation": 60,
+        "other-process": 60,
+    }
+    cost = "the same compute for each example, in more calls"
+    setting = Setting.BATCH
+
+    def applies(self, case: Case, cause: str) -> bool:
+        if case.batch == 1 or not case.is_short_in_training:
+            return False
+        if cause == "oversized-tensor":
+            return case.is_traced or case.role == "activation" or (case.role is None and is_large_mid_step(case))
+        if cause == "host-memory":
+            return case.phase in ("forward", "backward")
+        if cause == "other-process":
+            return bool(ledger_of(case.facts).others)
+        return cause != "memory-cap" or case.is_on_card
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        training, memory = case.job.training, case.memory
+        if not (memory and case.is_traced):
+            yield _from_request(case)
+            return
+        batch = training.batch
+        if batch is None:
+            halved = of_passes(memory, lambda _: 0.5, is_training)
+            yield Form(None, "Half of it halves the activations.", halved, names={"batch": "batch_size // 2"})
+            return
+        # Statistics and pairs of rows need more than one row.
+        least = max(batch // _MOST_DIVISOR, 2 if training.row_coupling else 1)
+        for rows in round_numbers_below(batch, least):
+            yield Form(rows, f"Try {rows:,} in place of {batch:,}.", with_batch(case, rows), names={"batch": rows})
+
+
+def _from_request(case: Case) -> Form:
+    """From the one request that failed."""
+    facts, batch = case.facts, case.batch
+    requested, capacity = facts.requested_bytes, facts.capacity_bytes
+    if batch is None or not requested:
+        detail, divisor = "Halving it halves the activations.", 2
+        if facts.needed_bytes and capacity and facts.needed_bytes > capacity:
+            detail = f"The step needs {facts.needed_bytes / capacity:.1f} times the device: divide it by at least that."
+            divisor = max(-(-facts.needed_bytes // capacity), 2)
+        elif requested and capacity and requested > capacity:
+            divisor = requested // capacity + 1
+            detail = f"If this request grows with the batch, divide it by at least {divisor:,}."
+        return Form(None, detail, names={"batch": f"batch_size // {divisor}"})
+    rows = batch // 2
+    # A step holds many tensors of this size, so none of them should be a hog.
+    while capacity and rows > 1 and requested * rows > batch * capacity * HOG_SHARE:
+        rows //= 2
+    if case.job.training.batch:
+        return Form(rows, f"Try {rows:,} in place of {batch:,}.", names={"batch": rows})
+    after = requested * rows // batch
+    detail = (
+        f"If the first dimension, {batch:,}, is the batch, try {rows:,}: this tensor falls to "
+        f"{format_bytes(after)}, and every other activation in proportion."
+    )
+    return Form(None, detail, saves_bytes=requested - after, names={"batch": rows})

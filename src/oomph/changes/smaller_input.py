@@ -1,0 +1,59 @@
+"""Images at a lower resolution."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.scaling import of_passes
+from oomph.model.knob import Setting
+from oomph.model.memory import Memory
+from oomph.model.proposal import Loss
+
+_COMMON_SIDE = 512
+_STRIDE = 32  # of most networks, which need a side to be a multiple of it
+_NEXT = 0.9
+
+
+class SmallerInput(Change):
+    slug = "smaller-input"
+    action = "Scale the input down."
+    results = "different"
+    loss = Loss.INPUT
+    causes = {"activations": 80, "capacity": 80, "input-transfer": 30, "oversized-tensor": 20}
+    cost = "less compute, on less detail"
+    setting = Setting.IMAGE_SIZE
+
+    def applies(self, case: Case, cause: str) -> bool:
+        is_sized = cause != "oversized-tensor" or case.is_traced or case.role == "activation"
+        may_be_image = case.image is not None or not (case.is_traced or case.job.training.input_kind)
+        return is_sized and (may_be_image or bool(case.job.knobs_for(Setting.IMAGE_SIZE)))
+
+    def place(self, case: Case, cause: str) -> int:
+        return min(26, self.causes[cause]) if case.batch == 1 else self.causes[cause]
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        image, side, memory = case.image, case.job.image_side, case.memory
+        if image and memory and case.is_traced:
+            yield from (_at(memory, image, longer) for longer in _sides_below(max(image)))
+        elif image:
+            yield Form(None, f"At {image[0] // 2} x {image[1] // 2} the activations are a quarter.")
+        elif side:
+            yield Form(None, f"From {side} to {side * 3 // 4} pixels a side saves 44% of the activations.")
+        else:
+            yield Form(None, "Activations fall in proportion to an image's area, or a sequence's length.")
+
+
+def _sides_below(side: int) -> list[int]:
+    """Down to half, or for a large photograph to what networks are commonly trained on."""
+    least, step = min(side // 2, _COMMON_SIDE), _STRIDE if side >= 4 * _STRIDE else _STRIDE // 4
+    sides, share = [], _NEXT
+    while (smaller := int(side * share) // step * step) >= max(least, step):
+        sides.append(smaller)
+        share *= _NEXT
+    return list(dict.fromkeys([*sides, -(-least // step) * step])) if side > step else []
+
+
+def _at(memory: Memory, image: tuple[int, int], longer: int) -> Form:
+    scale = longer / max(image)
+    detail = f"Try {round(image[0] * scale)} x {round(image[1] * scale)} in place of {image[0]} x {image[1]}."
+    return Form(longer, detail, of_passes(memory, lambda _: scale**2, lambda point: point.phase != "setup"))

@@ -1,0 +1,30 @@
+"""One huge result, a slice at a time."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.model.units import GIB, format_bytes
+
+_LARGE_REQUEST = 2 * GIB
+
+
+class WorkInPieces(Change):
+    slug = "work-in-pieces"
+    action = "If the size is intended, compute it in slices, or keep it sparse."
+    results = "same"
+    causes = {"oversized-tensor": 35, "host-memory": 25}
+
+    def applies(self, case: Case, cause: str) -> bool:
+        return cause == "oversized-tensor" or (case.facts.requested_bytes or 0) > _LARGE_REQUEST
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        facts = case.facts
+        requested = facts.requested_bytes
+        room = facts.capacity_bytes - (facts.in_use_bytes or 0) if facts.capacity_bytes else 0
+        if not requested or case.is_traced:
+            yield Form()
+        elif room > 0:
+            yield Form(detail=f"The {format_bytes(room)} that is left needs at least {-(-requested // room):,} slices.")
+        else:
+            yield Form(detail=f"In {-(-requested // GIB):,} slices, each would be at most 1 GiB.")

@@ -1,0 +1,1 @@
+"""What Evidence implies, short of a cause: which symptom is the failure, its phase, and whose tensor it was."""

@@ -1,0 +1,27 @@
+"""What is known of memory that grows."""
+
+from oomph import stacks
+from oomph.clues.case import Case
+from oomph.model.memory import Memory
+from oomph.model.symptom import Growth, Sign
+
+
+def growth_of(case: Case) -> Growth | None:
+    growing = case.symptom if case.symptom.growth else case.also_shows(Sign.TENSORS_GROW)
+    return growing.growth if growing else None
+
+
+def is_in_evaluation(case: Case) -> bool:
+    growth = growth_of(case)
+    return growth.is_outside_training if growth else case.phase == "evaluation"
+
+
+def without_growth(case: Case) -> Memory | None:
+    if case.memory is None or not case.is_traced:
+        return None
+    return case.memory.resized(lambda holding, _: 0 if holding.is_projected else holding.bytes)
+
+
+def is_a_librarys(case: Case) -> bool:
+    """Whether it is in an evaluation that the stack runs, where the user has no line to edit."""
+    return is_in_evaluation(case) and stacks.example(case.job, "predictions-on-host") is not None

@@ -1,0 +1,47 @@
+"""How much the one request that failed matters."""
+
+from oomph.clues.case import LARGEST_TRAINING_BATCH, Case
+from oomph.model.units import GIB, MIB, tensor_bytes
+
+# Below this share of the device, a request is the last straw and not the load.
+HOG_SHARE = 0.1
+# With no capacity to compare it to: more than most machines and cards have at all.
+OVERSIZED = 32 * GIB
+COPIES_WITH_ADAM = 4
+SLOTS = {"Adam": 2, "Adadelta": 2, "Momentum": 1, "Adagrad": 1}
+# With its gradient and two slots, a weight of this size takes an eighth of a 2 GiB card.
+_LARGE_WEIGHT = 64 * MIB
+_TYPICAL_CARD = 16 * GIB
+_MID_STEP = (None, "forward", "backward", "evaluation")
+
+
+def is_hog(case: Case) -> bool | None:
+    requested, capacity = case.facts.requested_bytes, case.facts.capacity_bytes
+    return None if requested is None else requested >= HOG_SHARE * (capacity or _TYPICAL_CARD)
+
+
+def is_large_mid_step(case: Case) -> bool:
+    """Large, but not so large that it would overflow the device at any batch size."""
+    ceiling = LARGEST_TRAINING_BATCH * (case.facts.capacity_bytes or OVERSIZED)
+    is_tensor = case.symptom.detail != "array"
+    return case.phase in _MID_STEP and is_tensor and bool(is_hog(case)) and (case.facts.requested_bytes or 0) < ceiling
+
+
+def is_whole_array(case: Case) -> bool:
+    """Of a copy to the device: whether it looks like a whole data set, and not a batch."""
+    return "EagerConst" in case.symptom.message.replace(" ", "") or bool(is_hog(case))
+
+
+def large_weight(case: Case) -> int | None:
+    """The size of one layer's weights, if the request was for them, their gradient or a slot, and they matter."""
+    facts = case.facts
+    size = facts.requested_bytes or tensor_bytes(facts.shape, "float32") or 0
+    threshold = HOG_SHARE * facts.capacity_bytes / COPIES_WITH_ADAM if facts.capacity_bytes else _LARGE_WEIGHT
+    return size if case.role in ("weight", "gradient", "optimizer-slot") and size >= threshold else None
+
+
+def is_training_state(case: Case) -> bool:
+    """Whether the model's state includes gradients and an optimizer."""
+    if case.memory:
+        return any(point.held("gradients", "optimizer") for point in case.memory.high_points)
+    return case.phase != "setup" or large_weight(case) is not None

@@ -1,0 +1,162 @@
+"""Sentences of arithmetic that several findings share."""
+
+from oomph.clues.case import Case
+from oomph.clues.request import HOG_SHARE, is_hog
+from oomph.model.site import user_site
+from oomph.model.symptom import Growth
+from oomph.model.units import format_bytes, format_shape, format_share, tensor_bytes
+
+_ROLES = {
+    "weight": "a weight",
+    "gradient": "the gradient of a weight",
+    "optimizer-slot": "an optimizer slot",
+    "activation": "an activation",
+    "input": "input data",
+}
+_PHASES = {
+    "setup": "while the model was being built or loaded",
+    "input": "while input data was being prepared",
+    "forward": "in the forward pass",
+    "backward": "in the backward pass",
+    "optimizer": "in the optimizer's step",
+    "evaluation": "during evaluation or prediction",
+    "saving": "while saving",
+}
+
+
+def out_of(case: Case) -> str:
+    if not case.is_on_card:
+        return "Out of RAM"
+    device = (case.symptom.device or "").partition(":")[0]
+    return f"Out of {'TPU' if device == 'TPU' else 'GPU' if device or case.job.framework != 'jax' else 'device'} memory"
+
+
+def the_request(case: Case) -> str | None:
+    """What failed, where, and whether it matters by itself."""
+    facts, operation = case.facts, case.symptom.operation
+    name = operation.label if operation else None
+    place = (f" at {name}" if name else "") + (f", {_PHASES[case.phase]}" if case.phase else "")
+    if facts.shape is not None:
+        size = _size_of_tensor(case)
+        sentence = f"It failed on a {format_shape(facts.shape)}{size}{place}."
+        sentence += f" By its name and shape, that is {_ROLES[case.role]}." if case.role else ""
+    elif facts.requested_bytes is not None:
+        sentence = f"It failed to get {format_bytes(facts.requested_bytes)}{place}."
+    else:
+        return f"It failed{place.removeprefix(',')}." if place else None
+    if facts.requested_bytes and facts.capacity_bytes:
+        times = facts.requested_bytes / facts.capacity_bytes
+        share = (
+            f"{times:,.0f} times" if times >= 10 else f"{format_share(facts.requested_bytes, facts.capacity_bytes)} of"
+        )
+        sentence += f" The request is {share} the {format_bytes(facts.capacity_bytes)} limit"
+        sentence += "." if is_hog(case) else ": only the last straw."
+    return sentence
+
+
+def _size_of_tensor(case: Case) -> str:
+    facts = case.facts
+    noun = "array" if case.symptom.detail == "array" else "tensor"
+    kind = f" {facts.dtype} {noun}" if facts.dtype else f" {noun}"
+    if facts.requested_bytes is not None:
+        return f"{kind} ({format_bytes(facts.requested_bytes)})"
+    return f"{kind} ({format_bytes(tensor_bytes(facts.shape, 'float32') or 0)} if it is float32)"
+
+
+def the_limit(case: Case) -> str | None:
+    facts = case.facts
+    capacity, in_use = facts.capacity_bytes, facts.in_use_bytes
+    if facts.needed_bytes:
+        sentence = f"XLA planned {format_bytes(facts.needed_bytes)} for this step"
+        if facts.argument_bytes:
+            sentence += f", {format_bytes(facts.argument_bytes)} of it for the arguments (weights and batch)"
+        if facts.temporary_bytes:
+            sentence += f". Intermediate results take {format_bytes(facts.temporary_bytes)}"
+        return sentence + (f". The device has {format_bytes(capacity)}." if capacity else ".")
+    if capacity is None or in_use is None:
+        return None
+    if in_use > capacity:
+        return (
+            f"Tensors already held {format_bytes(in_use)}, more than the card's {format_bytes(capacity)}: "
+            "the driver had been spilling into RAM, as it does on Windows."
+        )
+    if facts.peak_bytes is None:
+        return None
+    used = "all of it was" if in_use >= 0.99 * capacity else f"{format_bytes(in_use)} of it was"
+    return f"The BFC allocator's limit is {format_bytes(capacity)} ({capacity:,} bytes), and {used} in use."
+
+
+def the_hog(case: Case) -> str | None:
+    facts, blocks = case.facts, case.symptom.blocks
+    if blocks and case.symptom.detail == "program":
+        listed = ", ".join(f"{format_bytes(b.size)}" + (f" ({b.label})" if b.label else "") for b in blocks)
+        return f"Its largest buffers are {listed}."
+    if not facts.in_use_bytes:
+        return None
+    if blocks:
+        size, count = blocks[0].size, blocks[0].count
+        if size * count >= 2 * HOG_SHARE * facts.in_use_bytes:
+            what = "one block holds" if count == 1 else f"{count:,} blocks of {format_bytes(size)} hold"
+            share = format_share(size * count, facts.in_use_bytes)
+            return f"Of what was in use, {what} {format_bytes(size * count)} ({share})."
+    largest = facts.largest_allocation_bytes
+    if largest and largest >= 2 * HOG_SHARE * facts.in_use_bytes and largest > (facts.requested_bytes or 0):
+        return f"One earlier allocation took {format_bytes(largest)} by itself."
+    return None
+
+
+def the_padding(case: Case) -> str | None:
+    padding, in_use = case.facts.padding_bytes, case.facts.in_use_bytes
+    if padding and in_use and padding >= HOG_SHARE * in_use:
+        return f"By the x's in the log's map, about {format_bytes(padding)} of the memory in use is padding."
+    return None
+
+
+def the_other_line(case: Case) -> str | None:
+    called, defined = user_site(case.symptom.stack), user_site(case.symptom.definition)
+    if not called or not defined or str(called) == str(defined):
+        return None
+    if case.site == defined:
+        return f"The operation was run from {called}."
+    return f"The operation was built at or under {defined}."
+
+
+def the_timing(case: Case) -> str | None:
+    if case.symptom.survived:
+        return "The job carried on afterwards, so the error was caught."
+    if case.is_late:
+        return f"The job had reached {case.symptom.progress}, so an ordinary step fits."
+    return None
+
+
+def the_failure(case: Case) -> list[str | None]:
+    """Where every tensor is known, the request that happened to fail says nothing more."""
+    if case.is_traced:
+        return []
+    return [
+        the_limit(case),
+        the_request(case),
+        the_hog(case),
+        the_padding(case),
+        the_other_line(case),
+        the_timing(case),
+    ]
+
+
+def share_of_peak(case: Case, size: int) -> str:
+    assert case.memory
+    whole = "the peak" if case.is_traced else "what was in use"
+    return f"{format_bytes(size)}, {format_share(size, case.memory.peak.bytes)} of {whole}"
+
+
+def the_forecast(growth: Growth) -> str | None:
+    if growth.room is None or growth.byte_rate < 1:
+        return None
+    where = "on the GPU" if growth.on_device else "of RAM"
+    step = growth.step_reaching(growth.room, growth.byte_rate)
+    return f"At that rate, the {format_bytes(growth.room)} {where} still free runs out near step {step:,} (inferred)."
+
+
+def headline(case: Case, cause: str) -> str:
+    """A job that has not run has not run out either."""
+    return cause[0].upper() + cause[1:] if case.is_traced else f"{out_of(case)}: {cause}"

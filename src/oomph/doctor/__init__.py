@@ -1,0 +1,1 @@
+"""Puts a report together: a source's Evidence, its causes, and the changes that apply."""

@@ -1,0 +1,150 @@
+"""Gives each finding the changes that apply to it, the likeliest to be enough first."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from oomph import causes
+from oomph.catalog.gpus import GPUS
+from oomph.catalog.next_steps import next_step
+from oomph.changes import all_changes
+from oomph.changes.base import HINTS_PLACE
+from oomph.clues.case import Case
+from oomph.model.evidence import Evidence
+from oomph.model.failure import Facts
+from oomph.model.proposal import Proposal
+from oomph.model.report import HARM, Finding, Remedy
+from oomph.model.symptom import Sign, Symptom
+from oomph.model.units import format_bytes
+
+_SHORTAGES = (Sign.ALLOCATION_FAILED, Sign.HOST_ALLOCATION_FAILED, Sign.NEARLY_FULL)
+_SEARCHED = ("activations", "logits", "model-state", "oversized-tensor", "fragmentation", "input-transfer")
+_WORTH_OFFERING = 0.02  # of the peak
+
+
+class Offer(NamedTuple):
+    """A change that applies, in one way of making it."""
+
+    places: dict[str, int]  # by cause
+    ladder: list[Proposal]
+
+    @property
+    def best(self) -> Proposal:
+        """The mildest form that is enough, or else the one that goes furthest."""
+        furthest = self.ladder[-1] if self.ladder[-1].memory else self.ladder[0]
+        return next(filter(_is_enough, self.ladder), furthest)
+
+
+def proposals(evidence: Evidence) -> list[list[Proposal]]:
+    """For a job that needs too much: each change that applies, from its mildest form to its most drastic."""
+    assert evidence.memory
+    shortage = next((symptom for symptom in evidence.symptoms if symptom.sign in _SHORTAGES), None)
+    card = evidence.job.card
+    if shortage is None:  # it may fit, but is wanted smaller
+        facts = Facts(capacity_bytes=card.memory_bytes if card else None)
+        device = "CPU" if evidence.memory.is_in_ram else None
+        shortage = Symptom(Sign.NEARLY_FULL, "", facts=facts, device=device, phase=evidence.memory.peak.phase)
+    case = Case(shortage, evidence)
+    return [offer.ladder for offer in _offers(case, causes.diagnose(case))]
+
+
+def advised(case: Case) -> list[Finding]:
+    """The causes of a symptom, each with its remedies."""
+    findings = causes.diagnose(case)
+    offers = _offers(case, findings)
+    return [_with_remedies(case, finding, offers, is_first=finding is findings[0]) for finding in findings]
+
+
+def _offers(case: Case, findings: list[Finding]) -> list[Offer]:
+    slugs = [finding.slug for finding in findings]
+    if case.memory and case.is_traced and case.memory.peak.bytes <= (case.memory.packed_room or 0):
+        slugs.append("fragmentation")  # at the top of the range, only the allocator's layout is in the way
+    offers = []
+    for change in all_changes().values():
+        places = {s: change.place(case, s) for s in slugs if s in change.causes and change.applies(case, s)}
+        if places:
+            offers += [Offer(places, ladder) for ladder in change.ladders(case)]
+    worthwhile = [offer for offer in offers if _is_worthwhile(case, offer.best)]
+    return sorted(worthwhile, key=lambda offer: min(offer.places.values()))
+
+
+def _is_enough(proposal: Proposal) -> bool:
+    return proposal.memory is not None and proposal.memory.is_safe
+
+
+def _is_worthwhile(case: Case, proposal: Proposal) -> bool:
+    if case.memory is None or proposal.memory is None or _is_enough(proposal):
+        return True
+    # One that lowers another phase than the peak's can still be needed, on top of another change.
+    pairs = zip(case.memory.high_points, proposal.memory.high_points, strict=True)
+    most = max(proposal.saves_bytes or 0, *(before.bytes - after.bytes for before, after in pairs))
+    return most >= _WORTH_OFFERING * case.memory.peak.bytes
+
+
+def _with_remedies(case: Case, finding: Finding, offers: list[Offer], is_first: bool) -> Finding:
+    """The first finding also gets whatever is enough, even if that works on a lesser cause."""
+    ranked: list[tuple[tuple[float, ...], Remedy]] = [((2, HINTS_PLACE), hint) for hint in finding.remedies]
+    for offer in offers:
+        best, place = offer.best, offer.places.get(finding.slug)
+        if _is_enough(best) and (place is not None or is_first):
+            rank: tuple[float, ...] = (0, best.edit is None, HARM.index(best.results), best.loss)
+        elif place is None:
+            continue
+        elif best.memory and case.memory:
+            if (best.saves_bytes or 0) < _WORTH_OFFERING * case.memory.peak.bytes:
+                continue
+            rank = (1, -(best.saves_bytes or 0))
+        else:
+            rank = (2, place)
+        ranked.append((rank, _as_remedy(case, best)))
+    remedies: dict[str, Remedy] = {}
+    for _, remedy in sorted(ranked, key=lambda pair: pair[0]):
+        remedies.setdefault(remedy.slug, remedy)
+    if is_first and case.is_traced:
+        wont_help = tuple(futile for futile in finding.wont_help if futile.slug not in remedies)
+        is_short = case.symptom.sign in _SHORTAGES and not any(_is_enough(offer.best) for offer in offers)
+        none_is_enough = ("No single change that oomph can size is enough.",) if is_short else ()
+        finding = replace(finding, wont_help=wont_help, evidence=(*finding.evidence, *none_is_enough))
+    refused = {futile.slug for futile in finding.wont_help}
+    return replace(finding, remedies=tuple(remedy for slug, remedy in remedies.items() if slug not in refused))
+
+
+def _as_remedy(case: Case, proposal: Proposal) -> Remedy:
+    summary = " ".join((proposal.summary, *_effect(case, proposal), *proposal.caveats))
+    code = proposal.example
+    if proposal.edit and case.job.command and not any(text.path for text in proposal.edit.texts):
+        code = shlex.join(proposal.edit.command(case.job.command))
+    return Remedy(proposal.slug, summary, proposal.results, proposal.saves_bytes, code)
+
+
+def _effect(case: Case, proposal: Proposal) -> Iterator[str]:
+    before, after = case.memory, proposal.memory
+    if before and after and after.peak.bytes < before.peak.bytes:
+        verdict = "" if after.safe_room is None else ", which is enough" if after.is_safe else ", which is not enough"
+        yield f"Tensors would fall to {format_bytes(after.peak.bytes)}{verdict} (inferred)."
+
+
+def with_next_step(case: Case, findings: list[Finding], options: Sequence[str] = ()) -> list[Finding]:
+    """Points to `oomph fit`, where that can take the job. `options` are those that the user gave to `plan`."""
+    first = findings[0]
+    if case.is_traced:
+        can_search = first.slug in _SEARCHED and case.symptom.sign in _SHORTAGES
+    else:
+        can_search = first.slug in ("activations", "logits") and case.is_on_cuda and not case.job.in_notebook
+    if first.next_step or not can_search:
+        return findings
+    card = shlex.join(options or _card_options(case))
+    step = next_step("find-change", case.command, False, not case.job.command, card=card)
+    return [replace(first, next_step=step), *findings[1:]]
+
+
+def _card_options(case: Case) -> list[str]:
+    if case.job.card in GPUS and case.job.card:  # its size alone would lose which kernels it has
+        return ["--gpu", case.job.card.name]
+    size = case.facts.card_bytes or case.facts.capacity_bytes
+    if not size:
+        return ["--gpu", "NAME"]
+    memory = ["--memory", format_bytes(size).replace(" ", "").replace(",", "")]
+    return memory if case.is_on_card else ["--device", "cpu", *memory]

@@ -1,0 +1,1 @@
+"""Replays a dry run's allocations against a card."""
