@@ -97,3 +97,15 @@ def test_a_table_of_ids_and_labels(line, suffix):
 def test_an_unknown_gpu_is_not_answered_with_another_commands_option():
     done = run(save("a.png", photo()), "--gpu", "nope")
     assert done.exit_code == 2 and "oomph gpus" in done.stderr and "--memory" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line", ["{0};0,5", "{0},cat;dog", "{0}\tcat, dog", "{0} 3", "big cat|{0}", "it's,{0}", "'{0}' 3", "{0} , 3"]
+)
+def test_other_marks_in_names_and_labels_are_not_the_separator(line):
+    names = [f"a {number}.png" if "," in line else f"a,b {number}.png" for number in range(3)]
+    for name in names:
+        save(f"set/{name}", photo())
+    Path("set/a.txt").write_text("\n".join([*map(line.format, names[:2]), names[2] if line[0] == "{" else ""]))
+    answer = report("set/a.txt")
+    assert (answer["findings"], answer["data"]["examples"]) == ([], 3 if line[0] == "{" else 2)

@@ -1,10 +1,11 @@
 """Tells the files that a report must not replace from those that it may."""
 
 import ast
-import codecs
 import os
 import re
 import warnings
+
+from oomph.files.decoding import wide_encoding_of
 
 _SCRIPT, _SETTINGS, _DATA = "a script", "a settings file", "a data file"
 _SUFFIXES = {
@@ -47,8 +48,7 @@ def _by_name(path: str) -> str | None:
 
 
 def _by_contents(head: bytes) -> str | None:
-    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = head.decode("utf-16" if is_wide else "utf-8-sig", "replace").strip()
+    text = head.decode(wide_encoding_of(head) or "utf-8", "replace").removeprefix("\ufeff").strip()
     if _OUR_OWN.match(text) or text == "{}":
         return None
     if "\0" in text or 10 * text.count("\ufffd") > len(text):

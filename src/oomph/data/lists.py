@@ -1,11 +1,11 @@
 """List files of pairs, or of files and labels: reading them as people save them, and writing new ones."""
 
-import codecs
 import csv
 import io
 import os
 import random
 import re
+import statistics
 import unicodedata
 from collections.abc import Sequence
 from itertools import islice, product
@@ -14,6 +14,7 @@ from pathlib import Path
 from oomph.data.files import SUFFIXES, entries_of, is_array, split_entry
 from oomph.data.layout import Example, Layout
 from oomph.data.roles import role_in, split_in
+from oomph.files.decoding import decode
 from oomph.model.data import FaultyFile
 from oomph.model.errors import OomphError
 from oomph.model.units import MIB, format_bytes
@@ -21,9 +22,11 @@ from oomph.model.words import counted
 
 LARGEST_LIST = 256 * MIB
 LIST_NAMES = ("train.txt", "val.txt")
-_SAMPLE, _IDS_TRIED = 50, 6
+_SAMPLE, _IDS_TRIED, _LONGEST_SAMPLED = 50, 6, 2000
+_SEPARATORS = "\t|;, "  # the least likely to be part of a name first
 _SUFFIX = "|".join(re.escape(suffix) for suffix in SUFFIXES)
 _SPACED_CELL = re.compile(rf'"([^"]*)"|\'([^\']*)\'|(\S.{{0,1000}}?(?:{_SUFFIX}))(?=\s|$)|(\S+)', re.I)
+_AFTER_A_PATH = re.compile(rf"""(?:{_SUFFIX})["']?( *[\t,;|]| +(?=\S))""", re.I)
 _FILE_NAME = re.compile(r"\.[A-Za-z]\w{0,6}$")
 _HINT = "A list has a line for each example: an image's path, then its mask's path or its label."
 
@@ -69,14 +72,11 @@ def _with_suffixes(text: str, bases: list[str]) -> str:
 def _add_list(path: str, folders: Sequence[str], layout: Layout) -> None:
     text, bases = _text(path), _bases(path, folders)
     text = text if re.search(_SUFFIX, text, re.I) else _with_suffixes(text, bases)
-    sample = "\n".join([line for line in text.split("\n") if re.search(_SUFFIX, line, re.I)][:_SAMPLE])
-    readings = [(delimiter, base) for base in bases for delimiter in "\t,;| "]
-
-    def score(reading: tuple[str, str]) -> tuple[int, int]:
-        cells = [cell for row in _rows(sample, reading[0]) for cell in row if _is_path(cell)]
-        return sum(os.path.exists(_resolved(cell, reading[1])) for cell in cells), len(cells)
-
-    delimiter, base = max(readings, key=score)
+    naming = (line[:_LONGEST_SAMPLED] for line in text.split("\n") if re.search(_SUFFIX, line, re.I))
+    sample = "\n".join(islice(naming, _SAMPLE))
+    delimiter = _separator(sample)
+    cells = [cell for row in _rows(sample, delimiter) for cell in row if _is_path(cell)]
+    base = max(bases, key=lambda folder: sum(os.path.exists(_resolved(cell, folder)) for cell in cells))
     header: list[str] = []
     skipped, before, split = 0, len(layout.examples), split_in(Path(path).stem)
     for row in _rows(text, delimiter):
@@ -110,13 +110,18 @@ def _text(path: str) -> str:
         data = Path(path).read_bytes()
     except OSError as error:
         raise OomphError(f"Cannot read {path}: {error.strerror}.", "Check its permissions.") from None
-    wide = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
-    wide = wide or {0: "utf-16-be", 1: "utf-16-le"}.get(data[:2].find(b"\0"))
+    return re.sub(r"\r\n?", "\n", decode(data).replace("\0", "")).replace("\x1a", "").replace("\ufeff", "")
+
+
+def _separator(sample: str) -> str:
+    """Names and labels hold commas and spaces too, so the choice is among the marks that follow a path, if any do."""
+    marks = [found[-1] for found in _AFTER_A_PATH.findall(sample)]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
     try:
-        text = data.decode(wide or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode(wide or "cp1252", "replace")
-    return re.sub(r"\r\n?", "\n", text).replace("\0", "").replace("\x1a", "").replace("\ufeff", "")
+        return sniffer.sniff(sample, "".join(marks) or _SEPARATORS).delimiter
+    except csv.Error:  # its lines differ in length
+        return statistics.mode(marks or re.findall(r"[\t,;|]", sample) or " ")
 
 
 def _rows(text: str, delimiter: str) -> list[list[str]]:

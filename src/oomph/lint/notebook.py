@@ -2,7 +2,9 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from oomph.files.notebooks import read_notebook
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:\s*)?')
 
@@ -16,25 +18,19 @@ class Cell(NamedTuple):
 
 def code_cells(text: str) -> list[Cell]:
     """Raises ValueError if this is no notebook."""
-    try:
-        notebook = json.loads(text)
-        cells = notebook["cells"] if "cells" in notebook else [c for w in notebook["worksheets"] for c in w["cells"]]
-        if str(notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python")).lower()[:6] != "python":
-            return []
-        return _located(text, cells)
-    except (KeyError, TypeError, AttributeError, StopIteration):
-        raise ValueError("it holds no list of cells") from None
-
-
-def _located(text: str, cells: list[dict[str, Any]]) -> list[Cell]:
+    notebook = read_notebook(text.encode())
     keys = (key for key in _STRING.finditer(text) if key[1] and key[0].startswith(('"source"', '"input"')))
     values = ((key.end(), *json.JSONDecoder().raw_decode(text, key.end())) for key in keys)
     found = []
-    for number, cell in enumerate(cells, 1):
-        if (source := cell.get("source", cell.get("input"))) is not None:
-            start, _, end = next(value for value in values if value[1] == source)
-            if cell["cell_type"] == "code":
-                found.append(Cell(number, "".join(source), start, end))
+    for number, cell in enumerate(notebook.cells if notebook.is_python else (), 1):
+        source = cell.input if cell.source is None else cell.source
+        if source is None:
+            continue
+        span = next(((start, end) for start, value, end in values if value == source), None)
+        if span is None:
+            raise ValueError(f"the source of cell {number} cannot be read")
+        if cell.cell_type == "code":
+            found.append(Cell(number, "".join(source), *span))
     return found
 
 

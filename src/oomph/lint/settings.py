@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oomph.catalog.causes import CAUSES
+from oomph.files.decoding import decode
 from oomph.lint.dialects import comments
 from oomph.lint.rules import RULES
 from oomph.model.errors import OomphError
@@ -49,7 +50,7 @@ class SettingsFinder:
 
 def _read(path: Path) -> Settings | None:
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+        text = decode(path.read_bytes()) if path.is_file() else ""
         table = tomllib.loads(text).get("tool", {}).get("oomph") if "oomph" in text else None
         table = table.get("check", table) if table is not None else None
     except (OSError, ValueError, AttributeError) as error:

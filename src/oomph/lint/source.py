@@ -1,7 +1,6 @@
 """A script or a notebook: its tree, and the way from a place in the tree back to the file's bytes."""
 
 import ast
-import codecs
 import os
 import re
 import zlib
@@ -11,13 +10,12 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from oomph.files.decoding import encoding_of
 from oomph.lint import dialects, notebook
 from oomph.model.check import Unread
 from oomph.model.units import MIB, format_bytes
 
 LARGEST_SCRIPT, LARGEST_NOTEBOOK = 5 * MIB, 200 * MIB
-_BOMS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
-_CODING = re.compile(rb"(?:[ \t\f]*(?:#.*)?\r?\n)??[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 Place = tuple[int, int]
@@ -42,7 +40,12 @@ class Source:
         self.path = path
         self.is_notebook = path.lower().endswith(".ipynb")
         self.data = self._read() if data is None else data
-        self._bom, self._encoding, self.text = _decoded(self.data)
+        self._encoding = encoding_of(self.data, is_python=not self.is_notebook)
+        marked = self.data.decode(self._encoding)
+        if marked.encode(self._encoding, "replace") != self.data:  # a repair would change other bytes too
+            raise UnreadableError(path, f"not in the usual form of {self._encoding}")
+        self.text = marked.removeprefix("\ufeff")
+        self._mark = marked[: len(marked) - len(self.text)]
         self.skipped_cells: list[Unread] = []
         try:
             self.cells = notebook.code_cells(self.text) if self.is_notebook else []
@@ -143,18 +146,4 @@ class Source:
         for cell, code in reversed(list(zip(self.cells, pieces, strict=False))):
             if code != cell.code:
                 text = text[: cell.start] + notebook.encoded(self.text, cell, code) + text[cell.end :]
-        return self._bom + text.encode(self._encoding)
-
-
-def _decoded(data: bytes) -> tuple[bytes, str, str]:
-    """Latin-1 is the last resort, since it gives any bytes back unchanged."""
-    bom, encoding = next((pair for pair in _BOMS if data.startswith(pair[0])), (b"", "utf-8"))
-    if not bom and (declared := _CODING.match(data)):
-        encoding = declared[1].decode()
-    try:
-        text = data[len(bom) :].decode(encoding)
-        if bom + text.encode(encoding) == data:
-            return bom, encoding, text
-    except (ValueError, LookupError):
-        pass
-    return bom, "latin-1", data[len(bom) :].decode("latin-1")
+        return (self._mark + text).encode(self._encoding)

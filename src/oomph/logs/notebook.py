@@ -1,42 +1,15 @@
 """A Jupyter notebook's saved outputs, as one log."""
 
-import codecs
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
 
+from oomph.files.notebooks import NotANotebookError, Output, read_notebook
 from oomph.model.errors import OomphError
 from oomph.model.units import MIB, format_bytes
 
 MAX_BYTES = 100 * MIB
-_NO_TEXT = msgspec.Raw(b'""')
-
-
-class _Data(msgspec.Struct):
-    text: msgspec.Raw = msgspec.field(default=_NO_TEXT, name="text/plain")
-
-
-class _Output(msgspec.Struct):
-    text: msgspec.Raw = _NO_TEXT
-    data: _Data | None = None
-    traceback: list[str] = []
-    ename: str = ""
-    evalue: str = ""
-
-
-class _Cell(msgspec.Struct):
-    outputs: tuple[_Output, ...] = ()
-
-
-class _Notebook(msgspec.Struct):
-    cells: list[_Cell]
-
-
-def looks_like_one(head: bytes) -> bool:
-    head = head.removeprefix(codecs.BOM_UTF8).lstrip()
-    return head.startswith(b"{") and bool(re.search(rb'"(?:cells|nbformat|kernelspec)"\s*:', head))
 
 
 def saved_outputs(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
@@ -49,15 +22,13 @@ def saved_outputs(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
                 f"{name} is a notebook of more than {format_bytes(MAX_BYTES)}.",
                 "Copy the failing cell's output into a text file, and pass that.",
             )
-    if raw.startswith(codecs.BOM_UTF8):
-        del raw[: len(codecs.BOM_UTF8)]
     try:
-        cells = msgspec.json.decode(raw, type=_Notebook).cells
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        yield from _in_pieces(memoryview(raw))  # cut short or in an old format: still a JSON-escaped log
+        outputs = [output for cell in read_notebook(raw).cells for output in cell.outputs()]
+    except NotANotebookError:
+        yield from _in_pieces(memoryview(raw))  # one that was cut short is still a JSON-escaped log
         return
     has_text = False
-    for output in (output for cell in cells for output in cell.outputs):
+    for output in outputs:
         for piece in _text_of(output):
             has_text = has_text or bool(piece.strip())
             yield piece
@@ -69,7 +40,7 @@ def saved_outputs(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
         )
 
 
-def _text_of(output: _Output) -> Iterable[bytes]:
+def _text_of(output: Output) -> Iterable[bytes]:
     if output.ename or output.traceback:
         shown = "\n".join(output.traceback)
         # Colab and others cut the traceback's copy of the message, or leave it out.

@@ -6,20 +6,16 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import BinaryIO
 
-from oomph.logs import notebook
+from oomph.files.decoding import decode, wide_encoding_of
+from oomph.files.notebooks import looks_like_one
 from oomph.logs.excerpt import excerpt
+from oomph.logs.notebook import saved_outputs
 from oomph.model.errors import EmptyLogError, OomphError
 
 _READ_BYTES = 1 << 18
 _SNIFF_BYTES = 1 << 13
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _COPY_THE_TEXT = "Copy the error as text, save it in a file, and pass that."
 _UNPACK = "Unpack it and pass the log inside. Only gzip is read directly."
 _OTHER_FORMATS = (
@@ -39,14 +35,14 @@ def read_text(stream: BinaryIO, name: str) -> tuple[str, list[str]]:
     if head.startswith(_GZIP_MAGIC):
         head, chunks = _peek(_gunzip(chunks, name, notes))
     _refuse_other_formats(head, name)
-    if encoding := _wide_encoding(head):
+    if encoding := wide_encoding_of(head):
         head, chunks = _peek(text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
     if (len(head) - len(head.translate(None, _NEVER_IN_TEXT))) * 25 > len(head):
         raise _binary(name)
-    if notebook.looks_like_one(head):
-        chunks = notebook.saved_outputs(chunks, name)
-    raw = excerpt(chunks, notes).removeprefix(codecs.BOM_UTF8)
-    text = raw.replace(b"\0", b"").decode("utf-8", "oomph-windows-1252")
+    if looks_like_one(head):
+        chunks = saved_outputs(chunks, name)
+    raw = excerpt(chunks, notes)
+    text = decode(raw.replace(b"\0", b""))
     if not text.strip():
         raise _binary(name) if b"\0" in raw else EmptyLogError(f"{name} is empty.", HOW_TO_CAPTURE)
     return text, notes
@@ -92,22 +88,3 @@ def _refuse_other_formats(head: bytes, name: str) -> None:
     for magic, what, hint in _OTHER_FORMATS:
         if head.startswith(magic):
             raise OomphError(f"{name} is {what}, not a text log.", hint)
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    # With no mark, mostly-ASCII UTF-16 shows as a NUL in every other byte.
-    if max(even, odd) * 2.5 > len(head) and min(even, odd) * 20 < len(head):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return bytes(error.object[error.start : error.end]).decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("oomph-windows-1252", _as_windows_1252)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from oomph.files.decoding import wide_encoding_of
 from oomph.model.errors import OomphError
 from oomph.model.events import FORMAT, Event, Gap, Process, Run
 from oomph.model.recording import ProcessStream, Recording, Stream
@@ -14,6 +15,7 @@ from oomph.model.units import MIB, format_bytes
 from oomph.recording import RUN_FILE
 
 _LARGEST_FILE = 64 * MIB  # many times what oomph writes
+_HEAD_BYTES = 16
 _DECODER = msgspec.json.Decoder(reduce(or_, Event.__subclasses__()))
 _CUT = Gap("a process", "its recording could not be written")
 _HOW_TO_RECORD = "Make one with: oomph run --record FOLDER -- python train.py. For a log, use oomph explain."
@@ -61,8 +63,8 @@ class Reader:
 
     def _parse(self, data: bytes, events: list[Event]) -> int:
         """Returns the length of an unfinished last line, which may yet be completed."""
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            data = data.decode("utf-16", "replace").encode()
+        if encoding := wide_encoding_of(data[:_HEAD_BYTES]):
+            data = data.decode(encoding, "replace").encode()
         lines = data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
         for line in lines:
             try:

@@ -2,8 +2,9 @@
 
 import io
 import os
-import tokenize
+from pathlib import Path
 
+from oomph.files.decoding import decode
 from oomph.masks import mask
 from oomph.model.units import MIB
 
@@ -17,7 +18,7 @@ def read_lines(path: str, unchanged_since: float | None = None) -> list[str]:
             return []
         if os.path.getsize(path) > _LARGEST_SOURCE or os.path.getmtime(path) > (unchanged_since or float("inf")):
             return []
-        with tokenize.open(path) as file:
-            return io.StringIO(mask(file.read())).readlines()
-    except (OSError, SyntaxError, ValueError):
+        text = io.StringIO(decode(Path(path).read_bytes(), is_python=True), newline=None).read()
+        return io.StringIO(mask(text)).readlines()
+    except (OSError, ValueError):
         return []

@@ -1,0 +1,1 @@
+"""Turns the bytes of files, as people save them, into text and notebooks."""
