@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from types import TracebackType
 
+from msgspec.structs import asdict
+
 from oomph import probe
 from oomph.launch.monitor import Monitor
 from oomph.model.report import Report
@@ -13,6 +15,19 @@ from oomph.probe.core.watcher import MANUAL
 from oomph.recording.writer import new_recording
 from oomph.report import render
 from oomph.verbs.report import report
+
+
+class ShownReport(Report, frozen=True):
+    """A report that a notebook shows as its page."""
+
+    def _repr_html_(self) -> str:
+        from oomph.report.html import to_frame
+
+        return to_frame(self)
+
+
+def _shown_report(folder: str) -> ShownReport:
+    return ShownReport(**asdict(report(folder, "run")))
 
 
 class Watch:
@@ -50,7 +65,7 @@ class Watch:
             watcher.hooks.guarded("the last sample", endings.record_end)(watcher)
             watcher.hooks.attempt("the ending", self._monitor.finish, 1 if error else 0)
             watcher.hooks.remove()
-            self.report = watcher.hooks.attempt("the report", report, self._folder, "run")
+            self.report = watcher.hooks.attempt("the report", _shown_report, self._folder)
         if self.report and not self._quiet:
             print(render(self.report, "text"), end="", file=sys.stderr)
 

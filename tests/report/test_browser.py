@@ -1,8 +1,11 @@
 """The page in real Chromium."""
 
 import pytest
+from msgspec.structs import replace
 
+from oomph.model.report import Fix
 from oomph.report import render
+from oomph.report.html import to_frame
 from tests.report.conftest import KINDS
 from tests.report.samples import MARKUP
 
@@ -73,7 +76,7 @@ def test_the_history_by_keyboard_and_mouse(visit, reports):
 
 
 def test_a_notebook_shows_it_in_a_sandbox_where_the_icicle_leads_to_source(visit, reports):
-    page = visit(f"<!doctype html><link rel=icon href=data:,>{reports['plan']._repr_html_()}")
+    page = visit(f"<!doctype html><link rel=icon href=data:,>{to_frame(reports['plan'])}")
     frame = page.frames[1]
     assert page.evaluate("document.querySelector('iframe').contentDocument") is None
     frame.locator(".node > button").first.focus()
@@ -102,3 +105,20 @@ def test_the_policy_stops_a_script_and_a_request_that_got_in(visit, reports):
     refusals = [str(trouble) for trouble in page.troubles if "Content Security Policy" in str(trouble)]
     assert (page.title() != "ran", len(refusals)) == (True, 2)
     page.troubles.clear()
+
+
+@pytest.mark.parametrize("in_a_notebook", [False, True])
+def test_the_fixs_buttons_copy_its_patch_and_its_command(visit, reports, in_a_notebook):
+    patch = "--- a/a.py\n+++ b/a.py\n@@ -1,2 +1,2 @@\n \n-\tx = '<b>'\n+\tx = 2  # " + "é long " * 40 + "\n"
+    made = replace(reports["plan"], fix=Fix("Set `x`.", patch, ("python", "a  b.py"), "same", True))
+    html = f"<!doctype html><link rel=icon href=data:,>{to_frame(made)}" if in_a_notebook else render(made, "html")
+    page = visit(html, viewport={"width": 400, "height": 900})
+    page.evaluate("document.body.append(document.createElement('textarea'))")
+    card = page.frames[-1].locator(".change")
+    assert card.locator("p code").all_inner_texts()[0] == "x"
+    assert page.frames[-1].evaluate("document.documentElement.scrollWidth") <= 400
+    for button, expected in zip(card.get_by_role("button").all(), (patch, "python 'a  b.py'"), strict=True):
+        button.click()
+        page.fill("textarea", "")
+        page.press("textarea", "Control+V")
+        assert page.input_value("textarea") == expected

@@ -2,14 +2,11 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from collections.abc import Hashable, Iterator
+from typing import Any, Literal, NamedTuple, Protocol
 
 from oomph.lint.source import Place, Source
 from oomph.masks import mask_text
-
-if TYPE_CHECKING:
-    from oomph.lint.project import Project
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -57,8 +54,20 @@ class Scope:
         return [binding for bindings in self.bindings.values() for binding in bindings]
 
 
+class Neighbours(Protocol):
+    """What a module can ask of the project that it is in."""
+
+    answers: dict[tuple[object, Hashable], Any]
+
+    def find(self, name: str, importer: "Module") -> "Module | None": ...
+
+    def imported_texts(self, importer: "Module") -> list[bytes]: ...
+
+    def users_of(self, module: "Module", word: str) -> "list[Module]": ...
+
+
 class Module:
-    def __init__(self, source: Source, project: "Project") -> None:
+    def __init__(self, source: Source, project: Neighbours) -> None:
         self.source, self.project = source, project
         self.scopes: list[Scope] = []
         self.calls: defaultdict[str, list[ast.Call]] = defaultdict(list)  # by the last word of what is called

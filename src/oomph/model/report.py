@@ -217,9 +217,3 @@ class Report(Struct, frozen=True, kw_only=True):
     run: Overview | None = None
     notes: tuple[str, ...] = ()
     histories: tuple[History, ...] = ()
-
-    def _repr_html_(self) -> str:
-        """How a notebook shows it."""
-        from oomph.report.html import to_frame
-
-        return to_frame(self)

@@ -1,20 +1,9 @@
 """A report in each output format."""
 
-from msgspec.structs import replace
-
-from oomph.masks import MASK, mask
 from oomph.model.report import Report
+from oomph.report.safe import masked
 
 FORMATS = ("text", "json", "markdown", "html")
-
-
-def masked(report: Report, keeps_commands: bool = False) -> Report:
-    """Whoever makes a patch keeps secrets out of it. If one is there all the same, hiding it comes first."""
-    hidden = mask(report, keeps_commands)
-    if report.fix and hidden.fix and hidden.fix.patch != report.fix.patch:
-        caveat = f"The patch has {MASK} in place of a secret. Put that back before you apply it."
-        return replace(hidden, fix=replace(hidden.fix, caveats=(*hidden.fix.caveats, caveat)))
-    return hidden
 
 
 def render(

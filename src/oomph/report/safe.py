@@ -1,4 +1,18 @@
-"""Keeps users' text from acting on a terminal or reordering a page."""
+"""Keeps users' text from acting on a terminal, reordering a page, or giving a secret away."""
+
+from msgspec.structs import replace
+
+from oomph.masks import MASK, mask
+from oomph.model.report import Report
+
+
+def masked(report: Report, keeps_commands: bool = False) -> Report:
+    """Whoever makes a patch keeps secrets out of it. If one is there all the same, hiding it comes first."""
+    hidden = mask(report, keeps_commands)
+    if report.fix and hidden.fix and hidden.fix.patch != report.fix.patch:
+        caveat = f"The patch has {MASK} in place of a secret. Put that back before you apply it."
+        return replace(hidden, fix=replace(hidden.fix, caveats=(*hidden.fix.caveats, caveat)))
+    return hidden
 
 
 def printable(text: str) -> str:

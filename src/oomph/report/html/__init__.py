@@ -1,63 +1,83 @@
-"""A report as one page that needs no network. The charts are drawn here; the script only adds zoom and hover."""
+"""A report as one page that needs no network.
+
+The modules here work out what each chart shows, and `templates` lays it out. The script only adds zoom, hover and
+copying.
+"""
 
 from base64 import b64encode
 from collections.abc import Iterator
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 
-from markupsafe import Markup
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
-from oomph.masks import mask
 from oomph.model.comparison import ComparisonReport
 from oomph.model.data import DataReport
 from oomph.model.fit import FitReport
 from oomph.model.report import Report
-from oomph.report.html import bars, gauge, history, icicle, prose
-from oomph.report.html.markup import tag
+from oomph.model.units import format_bytes
+from oomph.model.words import counted
+from oomph.report.html import bars, gauge, history, icicle
+from oomph.report.html.figure import Figure
+from oomph.report.html.prose import prose_of
 from oomph.report.html.source import Excerpts
 from oomph.report.outline import outline
-
-_POLICY = "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'"
-_FRAME_STYLE = "width: 100%; height: 44rem; border: 1px solid #8884; border-radius: 6px; resize: vertical"
+from oomph.report.safe import masked, printable
+from oomph.report.sections import CODE_SPAN
 
 
 def to_html(report: Report) -> str:
     """In ASCII, so that no console's or mail program's encoding can spoil it."""
-    sections = outline(report, verbose=True)
-    lead, rest = prose.split([section for section in sections if not section.is_charted])
-    figures = list(filter(None, _figures(report)))
+    sections = [section for section in outline(report, verbose=True) if not section.is_charted]
+    figures = [figure for figure in _figures(report) if figure]
     script = _asset("script.js")
-    digest = b64encode(sha256(script.encode()).digest()).decode()
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("meta", http_equiv="Content-Security-Policy", content=f"{_POLICY}; script-src 'sha256-{digest}'"),
-        tag("link", rel="icon", href="data:,"),
-        tag("title", sections[0].items[0].text),
-        tag("style", _asset("style.css")),
-    )
-    main = tag(
-        "main",
-        prose.opening(report, lead, rest, has_figures=bool(figures)),
-        *figures,
-        prose.details(rest, is_headed=bool(figures)),
-    )
-    page = tag("html", head, tag("body", main, tag("script", script)), lang="en")
-    return f"<!doctype html>\n{page}\n".encode("ascii", "xmlcharrefreplace").decode()
+    page = _templates().get_template("page.html").render(
+        report=report,
+        prose=prose_of(report, sections, has_figures=bool(figures)),
+        figures=figures,
+        style=_asset("style.css"),
+        script=script,
+        script_digest=b64encode(sha256(script.encode()).digest()).decode(),
+    )  # fmt: skip
+    return f"{page}\n".encode("ascii", "xmlcharrefreplace").decode()
 
 
 def to_frame(report: Report) -> str:
     """For a notebook. The sandbox keeps the page's style and script apart from the notebook's."""
-    frame = Markup('<iframe title="oomph report" sandbox="allow-scripts" style="{}" srcdoc="{}"></iframe>')
-    return str(frame.format(_FRAME_STYLE, to_html(mask(report))))
+    return _templates().get_template("frame.html").render(page=escape(to_html(masked(report))))
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        finalize=_made_safe,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(size=format_bytes, percent=_percent, counted=counted, split_at_code=CODE_SPAN.split)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
+
+
+def _made_safe(value: object) -> object:
+    """Escaping leaves control characters alone, and those can reorder a page."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _percent(part: float, whole: float) -> str:
+    return f"{100 * part / (whole or 1):.3f}%"
 
 
 def _asset(name: str) -> Markup:
-    return Markup(files(__name__).joinpath(name).read_text(encoding="ascii"))
+    return Markup(files(__name__).joinpath("templates", name).read_text(encoding="ascii"))
 
 
-def _figures(report: Report) -> Iterator[Markup | None]:
+def _figures(report: Report) -> Iterator[Figure | None]:
     if isinstance(report, FitReport):
         yield bars.knobs(report.fit)
     if isinstance(report, ComparisonReport):

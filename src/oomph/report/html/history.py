@@ -4,42 +4,27 @@ Areas are clipped boxes, and labels are text, all placed in percent. So the char
 widening one box, without stretching a letter or a pattern.
 """
 
-import json
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from operator import add
 
-from markupsafe import Markup
-
 from oomph.model.report import History, Level, Series
 from oomph.model.units import format_bytes
 from oomph.model.words import counted
+from oomph.report.html.figure import Figure
 from oomph.report.html.fills import fills_for
-from oomph.report.html.markup import figure, joined, percent, swatch, tag
 
 _HEADROOM = 1.12
 _FARTHEST = 4  # times the readings' own extent: a limit or a forecast beyond it would flatten them
 _GLIMPSE = 1.5  # how far a forecast is followed, then
 _TICKS = 5
-_OPEN = 2
-_AXES = {"step": "Steps", "second": "Seconds", "event": "Allocations and releases in order; larger ones are wider"}
-_HELP = "Point or use ← → to read. Drag or use + and - to zoom."
 
 
-def charts(histories: Sequence[History]) -> Markup | None:
+def charts(histories: Sequence[History]) -> Figure | None:
     if not histories:
         return None
-    drawn = [
-        tag(
-            "details",
-            tag("summary", history.name, tag("span", f"{_highest(history)} {format_bytes(max(history.totals))}")),
-            _Chart(history).draw(),
-            open="" if index == 0 or len(histories) <= _OPEN else None,
-        )
-        for index, history in enumerate(histories)
-    ] if histories[1:] else [_Chart(histories[0]).draw()]  # fmt: skip
     heading = "Memory over time" if histories[1:] else f"Memory over time: {histories[0].name}"
-    return figure(heading, histories[0].basis, *drawn)
+    return Figure("history.html", heading, histories[0].basis, list(map(_Chart, histories)))
 
 
 def _round_step(extent: float, base: int) -> int:
@@ -49,21 +34,14 @@ def _round_step(extent: float, base: int) -> int:
     return next((step for step in steps if step * _TICKS >= extent), int(extent))
 
 
-def _highest(history: History) -> str:
-    """Samples can miss what happens between them."""
-    return "peak" if history.unit == "event" else "highest reading"
-
-
-def _named(limit: Level) -> str:
-    return f"{_capital(limit.name)}: {format_bytes(limit.bytes)}" + " (inferred)" * (limit.basis == "inferred")
-
-
 def _capital(name: str) -> str:
     """A file's name is left as it is."""
     return name if ":" in name else name[:1].upper() + name[1:]
 
 
 class _Chart:
+    """What history.html draws. `x` and `y` are in percent."""
+
     def __init__(self, history: History) -> None:
         self.history, self.totals = history, history.totals
         self.peak = self.totals.index(max(self.totals))
@@ -87,93 +65,41 @@ class _Chart:
     def y(self, size: float) -> float:
         return round(100 - 100 * size / self.top, 2)
 
-    def draw(self) -> Markup:
-        history = self.history
-        canvas = tag("div", *self._phases(), *self._areas(), self._lines(), *self._marks(), class_="canvas")
-        plot = tag(
-            "div",
-            tag("div", canvas, class_="window"),
-            *self._levels(),
-            class_="plot",
-            role="img",
-            aria_label=f"{history.name}, {_highest(history)} {format_bytes(self.totals[self.peak])}",
-        )
-        beyond = [limit for limit in history.limits[:1] if limit not in self.limits]
-        remarks = [f"{_named(limit)}, far above the chart." for limit in beyond]
-        if history.forecast:
-            remarks.insert(0, f"At this rate, memory runs out near step {history.forecast.at:,} (inferred).")
-        return tag(
-            "div",
-            tag("p", " ".join(remarks), class_="remark") if remarks else None,
-            plot,
-            tag("p", tag("span", _AXES[history.unit]), tag("span", _HELP, class_="help"), class_="axis"),
-            tag(
-                "div",
-                tag("p", f"At the {_highest(history)}. {self._when(self.peak)}", class_="when"),
-                self._legend(),
-                class_="reading",
-            ),
-            tag("script", self._readings(), type="application/json"),
-            class_="history",
-        )
+    @staticmethod
+    def named(limit: Level) -> str:
+        basis = " (inferred)" if limit.basis == "inferred" else ""
+        return f"{_capital(limit.name)}: {format_bytes(limit.bytes)}{basis}"
 
-    def _areas(self) -> Iterator[Markup]:
-        """Each reaches the floor, and the lower ones are drawn over it, so that no seam shows."""
-        history, tops, heights = self.history, [], [0] * len(self.totals)
+    def areas(self) -> list[tuple[str, str]]:
+        """A fill and a polygon. Each reaches the floor, and the lower ones are drawn over it, so that no seam shows."""
+        history, areas, heights = self.history, [], [0] * len(self.totals)
         for layer in history.layers:
             heights = list(map(add, heights, layer.bytes))
-            tops.append((layer.name, heights))
-        for name, heights in reversed(tops):
             points = [(history.at[0], 0), *zip(history.at, heights, strict=True), (history.at[-1], 0)]
-            outline = ",".join(f"{self.x(at):g}% {self.y(size):g}%" for at, size in points)
-            yield tag("i", class_=f"area {self.fills[name]}", style=f"clip-path:polygon({outline})")
+            polygon = ",".join(f"{self.x(at):g}% {self.y(size):g}%" for at, size in points)
+            areas.append((self.fills[layer.name], polygon))
+        return areas[::-1]
 
-    def _lines(self) -> Markup:
+    def lines(self) -> Iterator[tuple[str, str]]:
+        """A class and its points."""
         history = self.history
-        lines = [("edge", list(zip(history.at, self.totals, strict=True)))]  # a brief peak has no width to fill
-        lines += [
-            (f"line-{index}", list(zip(line.at or history.at, line.bytes, strict=True)))
-            for index, line in enumerate(history.lines)
-        ]
+        yield "edge", self._points(history.at, self.totals)  # a brief peak has no width to fill
+        for index, line in enumerate(history.lines):
+            yield f"line-{index}", self._points(line.at or history.at, line.bytes)
         if history.forecast and self.end:
-            lines.append(("forecast", [(history.at[-1], history.forecast.from_bytes), self.end]))
-        drawn = (
-            tag("polyline", class_=kind, points=" ".join(f"{self.x(at):g},{self.y(size):g}" for at, size in points))
-            for kind, points in lines
-        )
-        return tag("svg", *drawn, viewBox="0 0 100 100", preserveAspectRatio="none")
+            yield "forecast", self._points((history.at[-1], self.end[0]), (history.forecast.from_bytes, self.end[1]))
 
-    def _phases(self) -> Iterator[Markup]:
-        spans, last = self.history.phases, self.first + self.extent
-        for span, end in zip(spans, [*(later.start for later in spans[1:]), last], strict=False):
-            place = f"left:{self.x(span.start)}%;width:{percent(end - span.start, self.extent)}"
-            yield tag("div", tag("span", span.phase), class_="phase", style=place)
-        if self.history.unit != "event":
-            step = _round_step(self.extent, 10)
-            ticks = range(-(-self.first // step) * step, last + 1, step)
-            yield tag("div", *(self._label(f"{at:,}", at, "tick") for at in ticks), class_="ticks")
+    def _points(self, places: Sequence[int], sizes: Sequence[int]) -> str:
+        return " ".join(f"{self.x(at):g},{self.y(size):g}" for at, size in zip(places, sizes, strict=True))
 
-    def _label(self, text: str, at: int, kind: str, style: str = "") -> Markup:
-        side = "leftwards" if self.x(at) > (90 if kind == "tick" else 22 if self.end else 60) else "rightwards"
-        return tag("div", tag("span", text), class_=f"{kind} {side}", style=f"left:{self.x(at)}%;{style}")
+    def ticks(self) -> range:
+        step = _round_step(self.extent, 10)
+        return range(-(-self.first // step) * step, self.first + self.extent + 1, step)
 
-    def _marks(self) -> Iterator[Markup]:
-        size, at = self.totals[self.peak], self.history.at[self.peak]
-        words = f"peak {format_bytes(size)}" if self.history.unit == "event" else format_bytes(size)
-        yield self._label(words, at, "summit", f"top:{self.y(size)}%")
-        for row, moment in enumerate(self.history.moments):
-            yield self._label(moment.name, moment.at, "moment", f"--row:{row}")
-        yield tag("i", class_="cursor")
+    def grid(self) -> range:
+        return range(0, int(self.top), _round_step(self.top, 1024))
 
-    def _levels(self) -> Iterator[Markup]:
-        for size in range(0, int(self.top), _round_step(self.top, 1024)):
-            label = format_bytes(size) if size else "0"
-            yield tag("div", tag("span", label), class_="grid", style=f"top:{self.y(size)}%")
-        for index, limit in enumerate(self.limits):
-            words = None if index else tag("span", _named(limit))  # the legend names the others
-            yield tag("div", words, class_="level" + " lesser" * bool(index), style=f"top:{self.y(limit.bytes)}%")
-
-    def _when(self, index: int) -> str:
+    def when(self, index: int) -> str:
         history, at = self.history, self.history.at[index]
         if not history.phases:
             return f"{self.x(at):.0f}% of the way" if history.unit == "event" else f"{history.unit.capitalize()} {at:,}"
@@ -190,21 +116,17 @@ class _Chart:
         total = [format_bytes(self.totals[index])] if self.history.layers[1:] else []
         return [*map(of, self.history.layers), *total, *map(of, self.history.lines)]
 
-    def _legend(self) -> Markup:
+    def legend(self) -> Iterator[tuple[str, str, str]]:
+        """A swatch, a name, and the size at the peak."""
         history = self.history
         keys = [(self.fills[layer.name], layer.name) for layer in history.layers]
-        keys += [("fill-none", "all tensors")] if history.layers[1:] else []
+        if history.layers[1:]:
+            keys.append(("fill-none", "all tensors"))
         keys += [(f"stroke line-{index}", line.name) for index, line in enumerate(history.lines)]
-        entries = [
-            joined(swatch(fill), tag("span", _capital(name)), tag("b", size))
-            for (fill, name), size in zip(keys, self._sizes(self.peak), strict=True)
-        ]
-        entries += [joined(swatch("stroke forecast"), tag("span", "Forecast (inferred)"))] if self.end else []
-        entries += [joined(swatch("stroke lesser"), tag("span", _named(limit))) for limit in self.limits[1:]]
-        return tag("ul", *(tag("li", entry) for entry in entries), class_="legend")
+        for (swatch, name), size in zip(keys, self._sizes(self.peak), strict=True):
+            yield swatch, _capital(name), size
 
-    def _readings(self) -> Markup:
+    def readings(self) -> dict[str, object]:
         """Worded here, so that the script formats nothing. It holds no text of the user's."""
-        rows = [[self.x(at), self._when(index), *self._sizes(index)] for index, at in enumerate(self.history.at)]
-        data = {"first": self.first, "extent": self.extent, "peak": self.peak, "rows": rows}
-        return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
+        rows = [[self.x(at), self.when(index), *self._sizes(index)] for index, at in enumerate(self.history.at)]
+        return {"first": self.first, "extent": self.extent, "peak": self.peak, "rows": rows}

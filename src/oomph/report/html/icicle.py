@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
+from typing import NamedTuple
 
-from markupsafe import Markup
-
-from oomph.model.parts import peak_basis, short
 from oomph.model.report import ROLES, Part, Report
 from oomph.model.site import Site
 from oomph.model.units import format_bytes, format_share
+from oomph.report.html.figure import Figure, peak_basis
 from oomph.report.html.fills import fills_for
-from oomph.report.html.markup import figure, percent, tag
 from oomph.report.html.source import Excerpts
 
 _DEEPEST = 6
@@ -18,19 +17,24 @@ _LEAST_DIVIDED = 0.01  # of all; the rows under a smaller box would look empty
 _FILLS = fills_for(ROLES)
 
 
-def chart(report: Report, excerpts: Excerpts) -> Markup | None:
+class _Box(NamedTuple):
+    name: str
+    size: int
+    caption: str
+    strip: list[tuple[str, int]]  # each role's fill and bytes
+    anchor: str | None
+    below: "list[_Box]"
+
+
+def chart(report: Report, excerpts: Excerpts) -> Figure | None:
     parts = report.peak.parts if report.peak else ()
     if not any(part.site or part.path for part in parts):
         return None
-    total = sum(part.bytes for part in parts)
-    by = "variable" if report.run else "module" if any(part.role for part in parts) else "function"
-    root = _Icicle(parts, excerpts).node("All tensors", parts, 0, total)
-    return figure(
-        f"{'What was alive' if report.run else 'The peak'}, by {by} and line",
-        peak_basis(report),
-        tag("div", root, class_="icicle"),
-        tag("p", "Each row divides the one above it. A line leads to its source.", class_="remark caption"),
-    )
+    if report.run:
+        heading = "What was alive, by variable and line"
+    else:
+        heading = f"The peak, by {'module' if any(part.role for part in parts) else 'function'} and line"
+    return Figure("icicle.html", heading, peak_basis(report), _Icicle(parts, excerpts).box("All tensors", parts, 0))
 
 
 class _Icicle:
@@ -38,34 +42,32 @@ class _Icicle:
         self._total, self._excerpts = sum(part.bytes for part in parts), excerpts
         self._is_one_file = len({part.site.file for part in parts if part.site}) == 1
 
-    def node(self, name: str, parts: Sequence[Part], depth: int, within: int, site: Site | None = None) -> Markup:
+    def box(self, name: str, parts: Sequence[Part], depth: int, site: Site | None = None) -> _Box:
         size = sum(part.bytes for part in parts)
         roles = Counter[str]()
         for part in parts:
             roles[part.role or ""] += part.bytes
         known = [role for role in ROLES if roles[role]]
-        strip = (tag("i", class_=_FILLS[role], style=f"width:{percent(roles[role], size)}") for role in known)
-        said = f"{site or name}: {format_bytes(size)}, {format_share(size, self._total or 1)} of all tensors."
-        said += "".join(f" {role.capitalize()} {format_bytes(roles[role])}." for role in known)
-        inside = (tag("b", name), tag("span", format_bytes(size)), tag("span", *strip, class_="strip"))
-        anchor = site and self._excerpts.anchor(site)
-        box = tag("a", *inside, href=f"#{anchor}", title=said) if anchor else tag("button", *inside, title=said)
-        below = None if site or size < _LEAST_DIVIDED * self._total else self._divided(parts, depth, size)
-        return tag("div", box, below, class_="node", style=f"width:{percent(size, within)}")
+        caption = f"{site or name}: {format_bytes(size)}, {format_share(size, self._total or 1)} of all tensors."
+        caption += "".join(f" {role.capitalize()} {format_bytes(roles[role])}." for role in known)
+        strip = [(_FILLS[role], roles[role]) for role in known]
+        below = [] if site or size < _LEAST_DIVIDED * self._total else self._divided(parts, depth)
+        return _Box(name, size, caption, strip, self._excerpts.anchor(site) if site else None, below)
 
-    def _divided(self, parts: Sequence[Part], depth: int, size: int) -> Markup | None:
+    def _divided(self, parts: Sequence[Part], depth: int) -> list[_Box]:
         groups: dict[str | Site | None, list[Part]] = {}
         for part in parts:
             is_deeper = depth < min(len(part.path), _DEEPEST)
             site = part.site and Site(part.site.file, part.site.line)
             groups.setdefault(part.path[depth] if is_deeper else site, []).append(part)
         if not any(groups):
-            return None
-        nodes = []
-        for key, group in sorted(groups.items(), key=lambda entry: -sum(part.bytes for part in entry[1])):
+            return []
+        boxes = []
+        for key, group in groups.items():
             if isinstance(key, Site):
-                name = f"line {key.line}" if self._is_one_file else short(key)
-                nodes.append(self.node(name, group, depth + 1, size, key))
+                file = PureWindowsPath(key.file).name  # which knows either system's slashes
+                name = f"line {key.line}" if self._is_one_file else f"{file}:{key.line}"
+                boxes.append(self.box(name, group, depth + 1, key))
             else:
-                nodes.append(self.node(key or "no line of yours", group, depth + 1, size))
-        return tag("div", *nodes, class_="row")
+                boxes.append(self.box(key or "no line of yours", group, depth + 1))
+        return sorted(boxes, key=lambda box: -box.size)

@@ -6,19 +6,24 @@ Python, and only around a line that still reads as the report says.
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from markupsafe import Markup
-
-from oomph.model.parts import peak_basis
 from oomph.model.report import Report
 from oomph.model.site import Site
-from oomph.model.units import format_bytes
 from oomph.recording.source import read_lines
-from oomph.report.html.markup import figure, percent, tag
+from oomph.report.html.figure import Figure, peak_basis
 
 _MOST_LINES, _CONTEXT, _LONGEST_LINE = 12, 1, 200
 
 _Place = tuple[str, int]
+
+
+class _Line(NamedTuple):
+    number: int
+    code: str
+    size: int
+    anchor: str | None
+    follows_a_gap: bool
 
 
 class Excerpts:
@@ -39,15 +44,15 @@ class Excerpts:
     def anchor(self, site: Site) -> str | None:
         return self._anchors.get((site.file, site.line))
 
-    def listing(self) -> Markup | None:
-        listings = [
-            tag("div", tag("h3", file), *self._rows(file), class_="source")
-            for file in dict.fromkeys(file for file, _ in self._anchors)
-        ]
+    def listing(self) -> Figure | None:
+        if not self._anchors:
+            return None
+        files = {file: list(self._rows(file)) for file in dict.fromkeys(file for file, _ in self._anchors)}
+        content = {"files": files, "most": max(self._bytes.values())}
         remark = f"The margin has what each line's tensors or variable held {self._what}."
-        return figure("Your source", self._basis, *listings, remark=remark) if listings else None
+        return Figure("source.html", "Your source", self._basis, content, remark)
 
-    def _rows(self, file: str) -> Iterator[Markup]:
+    def _rows(self, file: str) -> Iterator[_Line]:
         written, shown = read_lines(file), dict[int, str]()
         for number in (line for name, line in self._anchors if name == file):
             code = self._code[file, number]
@@ -56,15 +61,6 @@ class Excerpts:
                 shown |= {near: written[near - 1].rstrip() for near in around if written[near - 1].strip()}
             else:
                 shown[number] = code
-        most = max(self._bytes.values())
         for number, text in sorted(shown.items()):
-            size, anchor = self._bytes[file, number], self._anchors.get((file, number))
-            yield tag(
-                "div",
-                tag("b", format_bytes(size) if size else None, style=f"--share:{percent(size, most)}"),
-                tag("span", str(number)),
-                tag("code", text.expandtabs(4)[:_LONGEST_LINE]),
-                class_="line" + " held" * bool(size) + " after-gap" * (number - 1 not in shown),
-                id=anchor,
-                tabindex=-1 if anchor else None,
-            )
+            code, anchor = text.expandtabs(4)[:_LONGEST_LINE], self._anchors.get((file, number))
+            yield _Line(number, code, self._bytes[file, number], anchor, follows_a_gap=number - 1 not in shown)

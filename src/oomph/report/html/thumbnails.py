@@ -5,14 +5,13 @@ import os
 import warnings
 from base64 import b64encode
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from markupsafe import Markup
 from PIL import Image
 
 from oomph.model.data import DataFinding, FaultyFile
-from oomph.model.words import counted
-from oomph.report.html.markup import figure, tag
+from oomph.report.html.figure import Figure
 
 _SIDE, _MOST_EACH, _MOST_FAULTS = 128, 6, 10
 _MOST_PIXELS = 50_000_000
@@ -20,28 +19,23 @@ _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP")  # Pillow would hand so
 _MOST_LABEL = 63
 
 
-def thumbnails(findings: Sequence[DataFinding]) -> Markup | None:
-    groups = []
-    for finding in [finding for finding in findings if finding.files][:_MOST_FAULTS]:
-        hidden = len(finding.files) - _MOST_EACH
-        tiles = tag("ul", *map(_tile, finding.files[:_MOST_EACH]), class_="tiles")
-        more = tag("p", f"And {counted(hidden, 'other')}, listed below.", class_="remark") if hidden > 0 else None
-        groups.append(tag("div", tag("h3", finding.headline), tiles, more))
+class _Tile(NamedTuple):
+    file: FaultyFile
+    name: str
+    pictures: dict[str, str]  # by path
+
+
+def thumbnails(findings: Sequence[DataFinding]) -> Figure | None:
+    shown = [finding for finding in findings if finding.files][:_MOST_FAULTS]
+    groups = [(finding, list(map(_tile, finding.files[:_MOST_EACH]))) for finding in shown]
     remark = "Masks and images of more than 8 bits are stretched to show what they hold."
-    return (
-        figure("The faulty files", "measured", tag("div", *groups, class_="faults"), remark=remark) if groups else None
-    )
+    return Figure("thumbnails.html", "The faulty files", "measured", groups, remark) if groups else None
 
 
-def _tile(file: FaultyFile) -> Markup:
-    pictures = [
-        tag("img", src=picture, alt=path, title=path)
-        for path in (file.partner, file.path)
-        if path and (picture := _picture(path))
-    ]
-    name = os.path.join(*os.path.normpath(file.path).split(os.sep)[-2:]) + (f"[{file.member}]" if file.member else "")
-    frame = tag("div", *(pictures or [tag("span", "no picture")]))
-    return tag("li", frame, tag("b", name, title=file.path), tag("span", file.detail))
+def _tile(file: FaultyFile) -> _Tile:
+    pictures = {path: picture for path in (file.partner, file.path) if path and (picture := _picture(path))}
+    name = os.path.join(*os.path.normpath(file.path).split(os.sep)[-2:])
+    return _Tile(file, f"{name}[{file.member}]" if file.member else name, pictures)
 
 
 def _picture(path: str) -> str | None:

@@ -1,20 +1,18 @@
 """Saving and restoring. Only small tensors are really written or read, such as the step counter."""
 
-from typing import TYPE_CHECKING, List, Sequence
+from typing import List, Sequence
 
 from ...dry.ledger import HOST
 from . import compat
+from .calls import Call
 from .compat import numpy
 from .nodes import Node
 from .real import is_worth_knowing, value_of_array
 from .tensors import Value
 from .variables import UNREAD
 
-if TYPE_CHECKING:
-    from .kernels import Call
 
-
-def save(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
+def save(call: Call, node: Node, inputs: Sequence[Value]) -> List[Value]:
     """The file has to exist, for the job to find it again."""
     call.saves = True
     prefix, names, slices, *values = inputs
@@ -31,7 +29,7 @@ def save(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
     return []
 
 
-def restore(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
+def restore(call: Call, node: Node, inputs: Sequence[Value]) -> List[Value]:
     shapes, read = compat.checkpoint_shapes(inputs[0].data.item())
     results = []
     for name, part, dtype in zip(inputs[1].data, inputs[2].data, node.output_types()):

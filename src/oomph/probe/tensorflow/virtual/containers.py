@@ -1,15 +1,13 @@
 """Stacks, tensor arrays, lists and optionals. They hold tensors without copying, so an element is its tensor."""
 
-from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, List, Optional, Sequence
+from typing import Any, Callable, Dict, Iterable, List, Optional, Sequence
 
 from . import compat
+from .calls import Call
 from .compat import numpy
 from .nodes import Node, Unmodelled
 from .shapes import is_whole
 from .tensors import Shape, Value
-
-if TYPE_CHECKING:
-    from .kernels import Call
 
 
 class Items:
@@ -28,7 +26,7 @@ class Items:
         self.values[index], self.length, self.shape = value, max(self.length, index + 1), value.shape
         return self
 
-    def fill(self, call: "Call", indices: Iterable[int], whole: Value) -> "Items":
+    def fill(self, call: Call, indices: Iterable[int], whole: Value) -> "Items":
         for index in indices:
             row = call.make(whole.shape[1:], whole.dtype)
             row.data = None if whole.data is None else numpy.asarray(whole.data[len(self.values) % len(whole.data)])
@@ -42,14 +40,14 @@ class Items:
                 return tuple(shape)
         raise Unmodelled("a list of tensors whose shape is not known")
 
-    def get(self, call: "Call", index: int, hint: Any = None) -> Value:
+    def get(self, call: Call, index: int, hint: Any = None) -> Value:
         value = self.values.get(index)
         if value is None:
             return call.make(self.element_shape(hint), self.dtype)
         call.task.read(value.buffer)
         return value
 
-    def stacked(self, call: "Call", indices: Sequence[int], hint: Any = None, joins: bool = False) -> Value:
+    def stacked(self, call: Call, indices: Sequence[int], hint: Any = None, joins: bool = False) -> Value:
         rows = [self.values.get(int(index)) for index in indices]
         for row in filter(None, rows):
             call.task.read(row.buffer)
@@ -92,7 +90,7 @@ def _type(node: Node) -> Any:
     return compat.dtypes.as_dtype(given.get("element_dtype") or given.get("dtype") or given["elem_type"])
 
 
-def _array(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
+def _array(call: Call, node: Node, inputs: Sequence[Value]) -> List[Value]:
     action, flow = node.operation[len("TensorArray") : -len("V3")], _number(0, "float32")
     if not action:
         return [_handle(Items(_type(node), _known(inputs[0]), node.attributes["element_shape"]), "resource"), flow]
@@ -119,7 +117,7 @@ def _array(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
     return [flow]
 
 
-def _stack(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
+def _stack(call: Call, node: Node, inputs: Sequence[Value]) -> List[Value]:
     if node.operation == "StackV2":
         return [_handle(Items(_type(node)), "resource")]
     items = inputs[0].content
@@ -130,7 +128,7 @@ def _stack(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
     return [items.get(call, items.length)]
 
 
-def _list(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
+def _list(call: Call, node: Node, inputs: Sequence[Value]) -> List[Value]:
     action = node.operation.replace("TensorList", "")
     if action in ("Empty", "Reserve"):
         return [_handle(Items(_type(node), _known(inputs[1]) if action == "Reserve" else 0, _shape(inputs[0])))]
@@ -162,7 +160,7 @@ def _list(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
     return [_handle(rest), *([items.get(call, rest.length, _shape(inputs[1]))] if action == "PopBack" else [])]
 
 
-def _optional(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
+def _optional(call: Call, node: Node, inputs: Sequence[Value]) -> List[Value]:
     if node.operation in ("OptionalFromValue", "OptionalNone"):
         items = Items(None)
         for index, value in enumerate(inputs):
@@ -177,7 +175,7 @@ def _optional(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
     return [items.get(call, index) for index in range(items.length)]
 
 
-def _summed(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
+def _summed(call: Call, node: Node, inputs: Sequence[Value]) -> List[Value]:
     """The gradients of lists are lists, and are added up or zeroed element by element."""
     total = inputs[0].content.changed()
     for value in inputs:
@@ -189,7 +187,7 @@ def _summed(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
     return [_handle(total)]
 
 
-def kernel_for(node: Node, inputs: Sequence[Value]) -> Optional[Callable[["Call", Node, Sequence[Value]], List[Value]]]:
+def kernel_for(node: Node, inputs: Sequence[Value]) -> Optional[Callable[[Call, Node, Sequence[Value]], List[Value]]]:
     operation, is_ours = node.operation, bool(inputs) and isinstance(inputs[0].content, Items)
     if operation.startswith("TensorArray") and operation.endswith("V3"):
         return _array

@@ -1,16 +1,14 @@
 """Calls, branches and loops. A branch whose test is not known runs both ways, and such a loop for as long as it can."""
 
-from typing import TYPE_CHECKING, Any, List, Optional, Sequence, Tuple
+from typing import Any, List, Optional, Sequence, Tuple
 
+from .calls import Call
 from .compat import numpy
 from .containers import buffers_in
 from .dataflow import Walk
 from .nodes import Library, Node, Unmodelled
 from .schedule import Task
 from .tensors import Shape, Value
-
-if TYPE_CHECKING:
-    from .kernels import Call
 
 _PLAIN_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 CALLS = (*_PLAIN_CALLS, "If", "StatelessIf", "Case", "StatelessCase", "While", "StatelessWhile")
@@ -19,7 +17,7 @@ _MOST_BLIND_TURNS = 1000
 _WORTH_SAYING = 1 << 20  # bytes that go into a branch
 
 
-def _choice(call: "Call", test: Value, carried: Sequence[Value]) -> Optional[int]:
+def _choice(call: Call, test: Value, carried: Sequence[Value]) -> Optional[int]:
     if test.data is not None:
         return int(test.data) if not test.shape else int(test.data.size > 0)
     if any(value.size > _WORTH_SAYING for value in carried):
@@ -27,7 +25,7 @@ def _choice(call: "Call", test: Value, carried: Sequence[Value]) -> Optional[int
     return None
 
 
-def _goes_on(call: "Call", test: Value, turn: int) -> bool:
+def _goes_on(call: Call, test: Value, turn: int) -> bool:
     if test.data is not None:
         return bool(test.data)
     if turn >= _MOST_BLIND_TURNS:
@@ -36,7 +34,7 @@ def _goes_on(call: "Call", test: Value, turn: int) -> bool:
     return True
 
 
-def gate(call: "Call", node: Node, inputs: List[Value], turn: int) -> List[Optional[Value]]:
+def gate(call: Call, node: Node, inputs: List[Value], turn: int) -> List[Optional[Value]]:
     if node.operation == "LoopCond":
         return [Value((), inputs[0].dtype, data=numpy.asarray(_goes_on(call, inputs[0], turn)))]
     count, choice = node.attributes.get("num_outs", 2), _choice(call, inputs[1], inputs[:1])
@@ -47,7 +45,7 @@ def gate(call: "Call", node: Node, inputs: List[Value], turn: int) -> List[Optio
 class Caller:
     """Runs the functions of one operation, each after the one before."""
 
-    def __init__(self, call: "Call", library: Library) -> None:
+    def __init__(self, call: Call, library: Library) -> None:
         self._call, self._library, self._node, self._device = call, library, call.node, call.task.device
         self.last = call.task
 
@@ -63,7 +61,7 @@ class Caller:
         return results
 
 
-def call(call: "Call", node: Node, inputs: List[Value], library: Library) -> Tuple[List[Any], Task]:
+def call(call: Call, node: Node, inputs: List[Value], library: Library) -> Tuple[List[Any], Task]:
     given, run = node.attributes, Caller(call, library)
     if node.operation in _PLAIN_CALLS:
         return run(given["f"], inputs), run.last

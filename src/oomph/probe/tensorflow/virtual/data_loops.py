@@ -3,10 +3,11 @@
 AutoGraph makes it a scan, whose function is the body, and a reduction that keeps the scan's last state.
 """
 
-from typing import TYPE_CHECKING, Any, Iterator, List, NamedTuple, Sequence, Tuple
+from typing import Any, Iterator, List, NamedTuple, Sequence, Tuple
 
 from ...dry.batches import END, extent_of, new_cut, survey_of
 from ...dry.ledger import INPUTS
+from .calls import Call
 from .containers import buffers_in
 from .control import Caller
 from .hosted import next_batch
@@ -14,9 +15,6 @@ from .nodes import Library, Node, Unmodelled
 from .real import Real, value_of
 from .schedule import Task
 from .tensors import Value, Variable
-
-if TYPE_CHECKING:
-    from .kernels import Call
 
 _FIRST_TURNS = 2
 
@@ -35,7 +33,7 @@ def has_part_in(node: Node, inputs: Sequence[Value], program: Any) -> bool:
     return isinstance(inputs[0].content, _Body) or (node.operation == "ReduceDataset" and has_variables)
 
 
-def apply(call: "Call", node: Node, inputs: List[Value], library: Library) -> Tuple[List[Any], Task]:
+def apply(call: Call, node: Node, inputs: List[Value], library: Library) -> Tuple[List[Any], Task]:
     body = inputs[0].content or _Body(node, inputs)
     if node.operation != "ReduceDataset":
         return [Value((), inputs[0].dtype, content=body)], call.task
@@ -58,7 +56,7 @@ def apply(call: "Call", node: Node, inputs: List[Value], library: Library) -> Tu
     return state, run.last
 
 
-def _taken_in(call: "Call", tensor: Any) -> Value:
+def _taken_in(call: Call, tensor: Any) -> Value:
     value = value_of(tensor)
     buffer = value.place(call.task.device, call.origin(value.shape, value.dtype), INPUTS)
     if buffer is not None:
@@ -72,7 +70,7 @@ def _cardinality(real: Real, dataset: Any) -> int:
     return int(real.run("DatasetCardinality", 1, [dataset], ())[0]._numpy())
 
 
-def _batches(call: "Call", dataset: Any, types: List[int], sizes: List[int]) -> Iterator[Tuple[Any, bool]]:
+def _batches(call: Call, dataset: Any, types: List[int], sizes: List[int]) -> Iterator[Tuple[Any, bool]]:
     """`sizes` are those of the state after each turn. While it grows, no turn is skipped."""
     real, place = call.real, call.node.source.place
     attributes = ("output_types", types, "output_shapes", [None] * len(types))

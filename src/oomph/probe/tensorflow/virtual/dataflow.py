@@ -1,14 +1,12 @@
 """Walks a program as TensorFlow's executor does: branches that are not taken are dead, and loops really go round."""
 
 from collections import deque
-from typing import TYPE_CHECKING, Any, Deque, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Deque, Dict, List, Optional, Sequence, Tuple
 
+from .calls import Call
 from .nodes import CONTROL, Node, Program, Unmodelled
 from .schedule import Task
 from .tensors import Value
-
-if TYPE_CHECKING:
-    from .kernels import Call
 
 _DEAD: Any = object()
 _MERGES = ("Merge", "RefMerge")
@@ -33,7 +31,7 @@ class _Turn:
 
 
 class Walk:
-    def __init__(self, call: "Call", program: Program, device: int, start: Optional[Task]) -> None:
+    def __init__(self, call: Call, program: Program, device: int, start: Optional[Task]) -> None:
         self._call, self._program, self._device, self._start = call, program, device, start
         self._top = _Turn(None, 0)
         self._ready: Deque[Tuple[Node, _Turn, Dict[int, Token]]] = deque()

@@ -8,8 +8,9 @@ from ...core import sites
 from ...core.sites import attributes_of
 from ...dry.ledger import HOST
 from . import compat
+from .calls import Call
 from .containers import Items
-from .kernels import Call
+from .kernels import KernelCall
 from .machine import Machine
 from .nodes import BACKWARD, FORWARD, UPDATE, Node, Unmodelled, with_defaults
 from .programs import Draft
@@ -178,7 +179,7 @@ class Eager:
         return handle
 
     def _operate(self, node: Node, values: List[Value], context: Any, tags: List[Any]) -> List[Any]:
-        machine, call = self._machine, Call(self._machine, self._variables)
+        machine, call = self._machine, KernelCall(self._machine, self._variables)
         is_hosts = is_for_the_host(node.operation)
         try:
             results, _ = call.apply(node, values, [], HOST if is_hosts else self._device(context), None)

@@ -1,26 +1,24 @@
 """Operations that really run, on the host: the input pipeline, handles and text."""
 
 import weakref
-from typing import TYPE_CHECKING, Any, List, Sequence
+from typing import Any, List, Sequence
 
 from ...dry.batches import END
 from ...dry.ledger import HOST, INPUTS
 from ...dry.streams import Findings, Stream, Unread
 from . import compat
+from .calls import Call
 from .datasets import FINDINGS
 from .nodes import Node, Unmodelled
 from .real import Real, is_for_the_host, value_of
 from .shapes import is_whole
 from .tensors import Value, Variable
 
-if TYPE_CHECKING:
-    from .kernels import Call
-
 READS = ("IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional")
 _FEED = "_oomph_feed"
 
 
-def apply(call: "Call", node: Node, inputs: List[Value]) -> List[Value]:
+def apply(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
     """Nothing, for an operation of the model's. A result of the model's that gets here is made up."""
     operation, types = node.operation, node.output_types()
     kinds = {kind.name for kind in (*types, *(value.dtype for value in inputs))}
@@ -51,7 +49,7 @@ def apply(call: "Call", node: Node, inputs: List[Value]) -> List[Value]:
     return results or [Value((), compat.dtypes.bool)]
 
 
-def _really(call: "Call", node: Node, inputs: List[Value]) -> List[Value]:
+def _really(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
     return call.real.execute(node, inputs, call.machine.devices.real_name(call.task.device))
 
 
@@ -68,7 +66,7 @@ def next_batch(real: Real, iterator: Any, types: Sequence[int]) -> Any:
         return END
 
 
-def _read(call: "Call", node: Node, inputs: List[Value]) -> List[Value]:
+def _read(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
     iterator, real, types = inputs[0].tensor, call.real, node.attributes["output_types"]
     loops, varies = call.machine.run.loops, may_vary(node.attributes["output_shapes"])
     feed: Any = getattr(iterator, _FEED, None)

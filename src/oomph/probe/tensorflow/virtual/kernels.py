@@ -1,85 +1,34 @@
-"""One call into TensorFlow: each operation that it runs becomes a task, which says what memory it reads and makes."""
+"""Gives each operation of a call to its kernel. It becomes a task, which says what memory it reads and makes."""
 
-import re
-from typing import TYPE_CHECKING, Any, Callable, Dict, List, Optional, Sequence, Set, Tuple
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
-from ...dry.ledger import ACTIVATIONS, GRADIENTS, HOST, OPTIMIZER, OTHER, PARAMETERS, WORKSPACE, Origin
+from ...dry.ledger import HOST, OPTIMIZER, OTHER, WORKSPACE
 from . import checkpoints, compat, containers, control, data_loops, hosted, reuse, scratch, steps, variables
+from .calls import Call
 from .compat import numpy
-from .nodes import BACKWARD, UPDATE, Node, Program, Unmodelled
+from .nodes import UPDATE, Node, Program, Unmodelled
 from .operations import Applied
 from .real import is_for_the_host, is_worth_knowing
 from .schedule import Task
 from .shapes import bound_of, is_whole, with_recurrent_reserve
+from .state import MachineState
 from .tensors import Buffer, Hold, Shape, Value, Variable, count_of
-
-if TYPE_CHECKING:
-    from .machine import Machine
 
 _MOST_TASKS = 1_000_000
 _IGNORED = ("NoOp", "Assert", "PrintV2", "WriteFile", "ControlTrigger", "StackCloseV2", "TensorArrayCloseV3")
-_OWN_NAMES = re.compile(r"^(?:_Fused|Immutable)")
 _MEASURES: Dict[str, Callable[[Shape], Any]] = {"Shape": tuple, "ShapeN": tuple, "Size": count_of, "Rank": len}
 
 
-class Call:
-    def __init__(self, machine: "Machine", store: Dict[str, Variable]) -> None:
+class KernelCall(Call):
+    def __init__(self, machine: MachineState, store: Dict[str, Variable]) -> None:
         """`store` has a session's variables, by name."""
-        self.machine, self.ledger, self.real, self._store = machine, machine.run.ledger, machine.real, store
-        self.tasks: List[Task] = []
-        self.assigned: List[Variable] = []
-        self.applied: List[Applied] = []
-        self.batch: List[Shape] = []  # of what was fed, or came from the input pipeline
-        self.kinds: Set[str] = set()
-        self.reads_weights = self.updates_weights = self.saves = self.uses_the_host = False
-        self.decisions: List[Value] = []  # numbers that follow from a counter, and may decide a branch or a size
+        super().__init__(machine)
+        self._store = store
         self._copies: Dict[Tuple[Value, int], Tuple[Optional[Buffer], Task]] = {}
-        self.node: Node
-        self.task: Task
-
-    @property
-    def is_plain_evaluation(self) -> bool:
-        has_effects = self.saves or self.uses_the_host or any(task.is_update for task in self.tasks)
-        return self.reads_weights and BACKWARD not in self.kinds and not has_effects
-
-    def barrier(self, after: List[Task]) -> Task:
-        self.tasks.append(Task(after, HOST))
-        return self.tasks[-1]
-
-    def note(self, kind: str, text: str) -> None:
-        self.machine.run.note(kind, text, self.node.source.place)
-
-    def note_update(self, node: Node, variable: Variable) -> None:
-        """Batch norm's averages are updated too, but from within a layer, and before any gradient."""
-        self.task.is_update = True
-        is_weight = variable.role == PARAMETERS and variable.dtype.is_floating and bool(variable.shape)
-        if is_weight and (BACKWARD in self.kinds or not node.source.module):
-            self.updates_weights = True
-
-    def origin(self, shape: Shape, dtype: Any) -> Origin:
-        source = self.node.source
-        return source.place, source.module, _OWN_NAMES.sub("", self.node.operation), shape, dtype.name
-
-    def make(self, shape: Shape, dtype: Any, over: Sequence[Value] = (), device: Optional[int] = None) -> Value:
-        """A new result of the running operation, which may be written over one of `over`."""
-        value, kind = Value(shape, dtype), self.node.source.kind
-        is_weight_like = shape in self.machine.weight_shapes
-        role = OPTIMIZER if kind == UPDATE else GRADIENTS if kind == BACKWARD and is_weight_like else ACTIVATIONS
-        buffer = value.place(self.task.device if device is None else device, self.origin(shape, dtype), role)
-        if buffer is not None:
-            alike = [old.buffer for old in over if old.buffer is not None and old.dtype == dtype]
-            self.task.makes.append((buffer, [b for b in alike if (b.size, b.device) == (buffer.size, buffer.device)]))
-        return value
-
-    def merge(self, value: Value, position: int, after: List[Task]) -> Tuple[List[Any], Task]:
-        task = self.barrier(after)
-        task.read(value.buffer)
-        return [value, Value((), compat.dtypes.int32, data=numpy.asarray(position, "int32"))], task
 
     def apply(
         self, node: Node, inputs: List[Value], after: List[Task], device: int, program: Any = None, turn: int = 0
     ) -> Tuple[List[Any], Task]:
-        """A result of None is dead. The task is the one that the results wait for."""
         if len(self.tasks) > _MOST_TASKS:
             raise Unmodelled("a call that runs over a million operations")
         operation, variable = node.operation, inputs[0].content if inputs else None
@@ -172,7 +121,7 @@ class Call:
 
     def _variable(self, node: Node) -> Value:
         name = compat.as_text(node.attributes.get("shared_name") or node.name)
-        variable = self._store.get(name) or self.machine.declare(node, self.task.device)
+        variable = self._store.get(name) or self.machine.declared(variables.declare(node, self.task.device))
         if node.operation != "TemporaryVariable":
             self._store[name] = variable
         return Value((), node.output_types()[0], content=variable)

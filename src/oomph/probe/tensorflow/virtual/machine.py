@@ -3,24 +3,23 @@
 import functools
 import threading
 from collections import Counter
-from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Set, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from ...core import sites
-from ...dry.ledger import HOST, INPUTS, PARAMETERS
+from ...dry.ledger import HOST
 from ...dry.session import DryRun
 from . import schedule, variables
+from .calls import Call
 from .containers import buffers_in
 from .dataflow import Walk
 from .devices import Devices
-from .kernels import Call
+from .kernels import KernelCall
 from .nodes import BACKWARD, FORWARD, UPDATE, Node, Program, Unmodelled
 from .operations import Recorder
 from .origins import Origins
-from .real import Real
 from .repeats import Repeats
-from .shapes import Shapes
-from .steps import Steps
-from .tensors import Hold, Shape, Value, Variable, count_of
+from .state import MachineState
+from .tensors import Hold, Value, Variable, count_of
 
 _ENOUGH_REPEATS = 12  # of one call at one level of memory, after which it adds nothing to the ledger
 _WORTH_A_PHASE = 1 << 10  # bytes
@@ -32,22 +31,15 @@ _GPU_ORDERS: Sequence[Callable[[Sequence[schedule.Task]], Iterator[schedule.Task
 )
 
 
-class Machine:
+class Machine(MachineState):
     def __init__(self, run: DryRun, version: str, devices: Devices, origins: Origins) -> None:
-        self.run, self.devices, self.origins, self._version = run, devices, origins, version
-        self._ledger, self.is_version_2 = run.ledger, not version.startswith("1.")
-        self.real, self.shapes = Real(run), Shapes()
-        self.steps = Steps(run, self.real)
-        self.weight_shapes: Set[Shape] = set()
-        self.saved_shapes: Dict[bytes, Shape] = {}  # of what was left out of the checkpoints
-        self.has_weights = False
+        super().__init__(run, version, devices, origins)
         self._answers = Repeats(run.ledger)
         self._recorder = Recorder(run)
         self._lock = threading.RLock()
         self._repeats: Dict[Any, int] = Counter()
         self._rises: Dict[Any, Tuple[Dict[int, int], Dict[int, int]]] = {}
         self._bounds: Dict[int, Tuple[int, int]] = {}
-        self._prefetched: List[Hold] = []
         self._has_gradients = False
         run.before_saving.append(self._sign)
 
@@ -65,19 +57,7 @@ class Machine:
                 facts["optimizer"] = self.origins.optimizer or "the optimizer"
 
     def declare(self, node: Node, device: int) -> Variable:
-        variable = variables.declare(node, device)
-        if variable.dtype.is_floating and variable.shape:
-            self.has_weights = True
-            if variable.role == PARAMETERS:
-                self.weight_shapes.add(variable.shape)
-        return variable
-
-    def take_in(self, value: Value, name: str, device: int = HOST) -> Hold:
-        """Data from outside: a feed, or an array that is converted."""
-        buffer = value.place(device, (sites.caller(), "", name, value.shape, value.dtype.name), INPUTS)
-        if buffer is not None:
-            buffer.allocate(self._ledger)
-        return Hold(buffer, self._ledger)
+        return self.declared(variables.declare(node, device))
 
     def run_program(
         self, program: Program, arguments: Sequence[Value], store: Dict[str, Variable], device: int
@@ -93,7 +73,7 @@ class Machine:
     def _run_once(
         self, program: Program, arguments: Sequence[Value], store: Dict[str, Variable], device: int
     ) -> Tuple[List[Value], List[Hold]]:
-        call, counts, live = Call(self, store), self.steps.counts(), self._ledger.live
+        call, counts, live = KernelCall(self, store), self.steps.counts(), self._ledger.live
         call.batch = [value.shape for value in arguments if value.content is None]
         try:
             results = Walk(call, program, device, None).run(arguments)
@@ -162,12 +142,6 @@ class Machine:
 
     def _order(self, call: Call) -> Iterator[schedule.Task]:
         return schedule.depth_first(call.tasks) if self._ledger.counts_host else schedule.breadth_first(call.tasks)
-
-    def prefetch(self, batch: Sequence[Value]) -> None:
-        """TensorFlow 2 reads a batch ahead, which is in RAM."""
-        if self._ledger.counts_host and self.is_version_2:
-            self._prefetched.clear()
-            self._prefetched += [self.take_in(Value(value.shape, value.dtype), "prefetch") for value in batch]
 
     def _bound(self, call: Call, key: Any) -> None:
         """The least and the most that each GPU may hold, whatever the order and the workspaces."""

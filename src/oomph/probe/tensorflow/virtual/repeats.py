@@ -4,14 +4,12 @@ A call that changes a variable or uses the host is always walked, and so is one 
 """
 
 import weakref
-from typing import TYPE_CHECKING, Any, Hashable, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Hashable, List, NamedTuple, Optional, Sequence, Tuple
 
 from ...dry.ledger import Ledger
+from .calls import Call
 from .nodes import Program
 from .tensors import Value
-
-if TYPE_CHECKING:
-    from .kernels import Call
 
 _WALKS_FIRST = 3
 _MOST_SETTINGS = 16  # floats, which may set a size. More than that are data
@@ -42,9 +40,7 @@ class Repeats:
         """A variable has changed."""
         self._answers.clear()
 
-    def learn(
-        self, program: Program, arguments: Sequence[Value], call: "Call", results: List[Value], live: int
-    ) -> None:
+    def learn(self, program: Program, arguments: Sequence[Value], call: Call, results: List[Value], live: int) -> None:
         """`live` is the memory that was in use before the call."""
         given = {value.buffer for value in arguments}
         are_fresh = all(

@@ -1,17 +1,15 @@
 """Operations on variables, of both kinds: TensorFlow 1's references, and resources."""
 
-from typing import TYPE_CHECKING, Any, List, Optional, Sequence
+from typing import Any, List, Optional, Sequence
 
 from ...dry.ledger import ACTIVATIONS, OPTIMIZER, PARAMETERS
 from . import compat
+from .calls import Call
 from .compat import numpy
 from .nodes import UPDATE, Node, Unmodelled
 from .shapes import is_whole
 from .steps import is_a_step_of
 from .tensors import Value, Variable
-
-if TYPE_CHECKING:
-    from .kernels import Call
 
 DECLARATIONS = ("Variable", "VariableV2", "VarHandleOp", "TemporaryVariable")
 _WORTH_COPYING = 64 << 10  # bytes
@@ -34,7 +32,7 @@ def is_taken_by(node: Node, position: int) -> bool:
     return position < len(inputs) and bool(inputs[position].is_ref)
 
 
-def read(call: "Call", variable: Variable) -> Value:
+def read(call: Call, variable: Variable) -> Value:
     if variable.value is None:
         if variable.shape is None:
             raise Unmodelled("a variable that is read before it has a shape")
@@ -45,7 +43,7 @@ def read(call: "Call", variable: Variable) -> Value:
     return call.machine.steps.read(variable)
 
 
-def _assign(call: "Call", variable: Variable, value: Value, is_resource: bool) -> None:
+def _assign(call: Call, variable: Variable, value: Value, is_resource: bool) -> None:
     old, buffer = variable.value, value.buffer
     if old is not None:
         call.task.read(old.buffer)
@@ -61,7 +59,7 @@ def _assign(call: "Call", variable: Variable, value: Value, is_resource: bool) -
     call.assigned.append(variable)
 
 
-def _copy_if_shared(call: "Call", variable: Variable, old: Value) -> None:
+def _copy_if_shared(call: Call, variable: Variable, old: Value) -> None:
     """A resource is changed in place only if no tensor that was read from it is still in use."""
     assert variable.value
     changed = call.make(old.shape, old.dtype, [old], variable.device)
@@ -79,7 +77,7 @@ def _gathered(node: Node, whole: Value, indices: Value) -> Any:
     return indices.shape + whole.shape[1 + (node.attributes.get("batch_dims") or 0) :]
 
 
-def apply(call: "Call", node: Node, inputs: Sequence[Value]) -> List[Value]:
+def apply(call: Call, node: Node, inputs: Sequence[Value]) -> List[Value]:
     """The first input is a variable."""
     operation, variable = node.operation, inputs[0].content
     if operation in ("VarIsInitializedOp", "IsVariableInitialized"):

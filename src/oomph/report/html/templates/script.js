@@ -1,4 +1,4 @@
-// Zoom, hover and keys. The page reads whole without this, and it only ever writes text.
+// Zoom, hover, keys and copying. The page reads whole without this, and it only ever writes text.
 "use strict";
 document.documentElement.classList.add("scripted");
 
@@ -141,6 +141,24 @@ function enlivenIcicle(icicle) {
   }
 }
 
+// The selection is copied, since a page from a file or in a sandbox may not use navigator.clipboard.
+function addCopyButton(block) {
+  const code = block.querySelector("code"), button = make("button", "", "Copy");
+  button.setAttribute("aria-live", "polite");
+  button.addEventListener("click", () => {
+    getSelection().selectAllChildren(code);
+    button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+  });
+  button.addEventListener("blur", () => (button.textContent = "Copy"));
+  code.addEventListener("copy", (event) => {
+    if (getSelection().toString().trim() !== code.textContent.trim()) return;
+    event.clipboardData.setData("text/plain", code.textContent); // a selection loses a patch's last line break
+    event.preventDefault();
+  });
+  block.append(button);
+}
+
+document.querySelectorAll(".copyable").forEach(addCopyButton);
 document.querySelectorAll(".history").forEach(enlivenHistory);
 document.querySelectorAll(".icicle").forEach(enlivenIcicle);
 

@@ -1,0 +1,19 @@
+"""What each chart hands to the page."""
+
+from typing import NamedTuple
+
+from oomph.model.report import Basis, Report
+
+
+class Figure(NamedTuple):
+    """No chart is drawn without saying where its figures are from. Its template knows `content` as `chart`."""
+
+    template: str
+    heading: str
+    basis: str
+    content: object
+    remark: str = ""
+
+
+def peak_basis(report: Report) -> Basis:
+    return "simulated" if report.command in ("plan", "fit") else "measured"
