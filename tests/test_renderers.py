@@ -55,7 +55,9 @@ def tags(page):
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: found.append((tag, attributes))
     parser.feed(page)
-    return [entry for entry in found if entry != ("code", [])]  # backticks in prose do make code
+    # Backticks in prose do make code, and each line of a patch has its colour.
+    lines = [("span", [("class", kind)]) for kind in ("added", "removed", "kept")]
+    return [entry for entry in found if entry not in (("code", []), *lines)]
 
 
 @given(HOSTILE)

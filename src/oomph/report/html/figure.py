@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from oomph.model.report import Basis, Report
-
 
 class Figure(NamedTuple):
     """No chart is drawn without saying where its figures are from. Its template knows `content` as `chart`."""
@@ -13,7 +11,3 @@ class Figure(NamedTuple):
     basis: str
     content: object
     remark: str = ""
-
-
-def peak_basis(report: Report) -> Basis:
-    return "simulated" if report.command in ("plan", "fit") else "measured"

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from oomph.model.fit import FitReport
+from oomph.model.parts import peak_basis
 from oomph.model.plan import PlanReport
 from oomph.model.report import Report, Share
 from oomph.model.units import format_bytes
-from oomph.report.html.figure import Figure, peak_basis
+from oomph.report.html.figure import Figure
 from oomph.report.html.fills import fills_for
 
 _UNUSED = ("free", "rest")

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 
+from oomph.model.parts import peak_basis, short
 from oomph.model.report import ROLES, Part, Report
 from oomph.model.site import Site
 from oomph.model.units import format_bytes, format_share
-from oomph.report.html.figure import Figure, peak_basis
+from oomph.report.html.figure import Figure
 from oomph.report.html.fills import fills_for
 from oomph.report.html.source import Excerpts
 
@@ -65,8 +65,7 @@ class _Icicle:
         boxes = []
         for key, group in groups.items():
             if isinstance(key, Site):
-                file = PureWindowsPath(key.file).name  # which knows either system's slashes
-                name = f"line {key.line}" if self._is_one_file else f"{file}:{key.line}"
+                name = f"line {key.line}" if self._is_one_file else short(key)
                 boxes.append(self.box(name, group, depth + 1, key))
             else:
                 boxes.append(self.box(key or "no line of yours", group, depth + 1))

@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from oomph.model.parts import peak_basis
 from oomph.model.report import Report
 from oomph.model.site import Site
 from oomph.recording.source import read_lines
-from oomph.report.html.figure import Figure, peak_basis
+from oomph.report.html.figure import Figure
 
 _MOST_LINES, _CONTEXT, _LONGEST_LINE = 12, 1, 200
 
