@@ -10,7 +10,7 @@ from pathlib import Path
 from oomph.lint import Found
 from oomph.lint.source import Edit, Source, UnreadableError
 from oomph.masks import secret_lines
-from oomph.model.patches import hunks
+from oomph.model.patches import hunks, lines_of, unified
 
 _CONTEXT = 3
 
@@ -70,13 +70,7 @@ def patch(path: str, before: bytes, after: bytes) -> bytes:
     """For `git apply` or `patch -p1`, in the file's own bytes. Neither follows a link, so the target is named."""
     name = os.fsencode(Path(os.path.relpath(os.path.realpath(path))).as_posix())
     old, new = _lines(before), _lines(after)
-    body = ""
-    for line in hunks(old, new, secret_lines(old), _CONTEXT):
-        if line.startswith("@@"):
-            body += f"{line}\n"
-        else:
-            body += line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
-    return b"--- %b\n+++ %b\n%b" % (_label(b"a/" + name), _label(b"b/" + name), body.encode("latin-1")) if body else b""
+    return unified(name.decode("latin-1"), old, new, secret_lines(old), _CONTEXT).encode("latin-1")
 
 
 def changes_a_secret_line(before: bytes, after: bytes) -> bool:
@@ -93,10 +87,4 @@ def lacks_context(before: bytes, patch: bytes) -> bool:
 
 def _lines(data: bytes) -> list[str]:
     """Latin-1 gives every byte back as it was."""
-    return re.findall(r"[^\n]*\n|[^\n]+", data.decode("latin-1"))
-
-
-def _label(name: bytes) -> bytes:
-    if re.search(rb'[\x00-\x1f"\\]', name):
-        return b'"' + re.sub(rb'[\x00-\x1f"\\]', lambda found: b"\\%03o" % found[0][0], name) + b'"'
-    return name + b"\t" * (b" " in name)
+    return lines_of(data.decode("latin-1"))

@@ -1,14 +1,15 @@
 """A change to a job, as exact text: in its files, in its command, and in front of its command."""
 
-import codecs
 import os
 from collections.abc import Iterable
 
 from msgspec import Struct
 
+from oomph.files.decoding import encoding_of
+from oomph.model.command import Command
+
 BETWEEN = "\0"  # the words of a command, which is edited as one more text
 _LARGEST_FILE = 1 << 20
-_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 class Text(Struct, frozen=True):
@@ -16,10 +17,10 @@ class Text(Struct, frozen=True):
 
     path: str
     contents: str
-    encoding: str = "utf-8"
+    encoding: str = "utf_8"
 
     def encoded(self) -> bytes:
-        return self.contents.encode(self.encoding, "surrogateescape")
+        return self.contents.encode(self.encoding)
 
 
 class Splice(Struct, frozen=True):
@@ -65,15 +66,13 @@ class Edit(Struct, frozen=True):
 
     def command(self, command: tuple[str, ...]) -> tuple[str, ...]:
         """All that the user has to run."""
-        words: list[str] = []
-        if self.variables:
-            words += ["env", *(f"{name}={value}" for name, value in self.variables)]
-        if self.remedies:
-            words += ["oomph", "run"]
-            for name, argument in self.remedies:
-                words += ["--apply", f"{name}={argument}" if argument else name]
-            words.append("--")
-        return (*words, *self.words(command))
+        remedies = [f"{name}={argument}" if argument else name for name, argument in self.remedies]
+        return Command.read(self.words(command)).plus(self.variables, remedies).words
+
+    @property
+    def files(self) -> dict[Text, Text]:
+        """The texts that are files, and that it changes."""
+        return {before: after for before, after in self.texts.items() if before.path and before != after}
 
 
 def command_text(command: Iterable[str]) -> Text:
@@ -87,8 +86,8 @@ def read_text(path: str) -> Text | None:
             return None
         with open(path, "rb") as file:
             data = file.read()
-        encoding = _UTF_16.get(data[:2], "utf-8")
-        return Text(os.path.realpath(path), data.decode(encoding, "surrogateescape"), encoding)
+        encoding = encoding_of(data, is_python=path.endswith(".py"))
+        return Text(os.path.realpath(path), data.decode(encoding), encoding)
     except (OSError, ValueError):
         return None
 

@@ -50,6 +50,10 @@ class Place(Struct, frozen=True, omit_defaults=True):
     form: str = ""  # how to write its numbers, if not as what stands here does: 513,513
     quote: str = ""  # what a word needs around it here
 
+    def is_filled_by(self, splice: Splice) -> bool:
+        is_here = (splice.text.path, splice.start, splice.end) == (self.text.path, self.start, self.end)
+        return is_here and splice.new.startswith(self.lead)
+
     def holding(self, value: Value) -> Splice:
         old = self.text.contents[self.start : self.end]
         if isinstance(value, tuple):

@@ -1,10 +1,70 @@
-"""The hunks of a unified diff. Their context stops short of any secret, since a masked line would not apply."""
+"""Unified diffs, for `patch -p1`. Their context stops short of any secret, since a masked line would not apply."""
 
+import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
 
+from oomph.files.decoding import wide_encoding_of
+from oomph.masks import mask, secret_lines
+from oomph.model.edit import Edit, Text, shown_path
+
+_EDIT_CONTEXT = 1  # so that a fix fits one screen
+_NOT_UTF_8 = re.compile("[\udc80-\udcff]")
+
 _Change = tuple[int, int, int, int]  # a range of the old lines, and of the new lines that replace it
+
+
+class UnpatchableError(Exception):
+    """Why no patch in a report can carry an edit, as a clause."""
+
+
+def patch_of(edit: Edit) -> str | None:
+    """None if it changes no file."""
+    return "".join(_file_patch(before, after) for before, after in edit.files.items()) or None
+
+
+def _file_patch(before: Text, after: Text) -> str:
+    name = shown_path(before.path)
+    if os.path.isabs(name):
+        raise UnpatchableError(f"{name} is outside the job's folder")
+    if wide_encoding_of(before.encoded()):
+        raise UnpatchableError(f"{name} is saved as UTF-16 or UTF-32")
+    # A report is UTF-8, so a line can be quoted only if its bytes are that too.
+    old, new = (lines_of(text.encoded().decode("utf-8", "surrogateescape")) for text in (before, after))
+    hidden = secret_lines(old, is_literal=not name.endswith(".py"))
+    foreign = {index for index, line in enumerate(old) if _NOT_UTF_8.search(line)}
+    changed = {i for group in _groups(old, new, (), 0) for start, end, _, _ in group for i in range(start, end)}
+    patch = unified(name.replace(os.sep, "/"), old, new, hidden | foreign, _EDIT_CONTEXT)
+    if _NOT_UTF_8.search(patch):
+        raise UnpatchableError(f"the line or the name of {name} is not UTF-8")
+    if changed & hidden or mask(patch) != patch:
+        raise UnpatchableError(f"that line of {name} holds a secret")
+    return patch
+
+
+def lines_of(text: str) -> list[str]:
+    """With their endings, divided as `patch` divides them."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def unified(name: str, old: Sequence[str], new: Sequence[str], hidden: Collection[int], context: int) -> str:
+    """One file's part of a patch."""
+    body = ""
+    for line in hunks(old, new, hidden, context):
+        if line.startswith("@@"):
+            body += f"{line}\n"
+        else:
+            body += line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+    return f"--- {_label('a/' + name)}\n+++ {_label('b/' + name)}\n{body}" if body else ""
+
+
+def _label(name: str) -> str:
+    escaped = re.sub(r'[\x00-\x1f"\\]', lambda found: f"\\{ord(found[0]):03o}", name)
+    if escaped != name:
+        return f'"{escaped}"'
+    return f"{name}\t" if " " in name else name
 
 
 def hunks(old: Sequence[str], new: Sequence[str], hidden: Collection[int], context: int) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from oomph.model.command import Command
 from oomph.model.discovery import Discovery, Flag
 from oomph.model.edit import BETWEEN, Text, command_text, read_text
 from oomph.model.knob import HUNDREDTHS, Knob, Place, Value
@@ -22,7 +23,7 @@ _PASSES_ARGUMENTS_ON = re.compile(r"\$\{?[@*]\}?\"?[ \t]*(?:$|[|>&;\r]|2>)", re.
 
 def knobs_in_command(command: Sequence[str], discoveries: Sequence[Discovery]) -> list[Knob]:
     """Those that the job's parser defines, and then any others that are written there."""
-    texts = list(filter(None, (command_text(command), _shell_script_of(command))))
+    texts = list(filter(None, (command_text(command), _shell_script_of(Command.read(command).job))))
     found = [knob for process in discoveries for flag in process.flags if (knob := _knob_of(flag, process, texts))]
     for text in texts:
         for pattern in (_UNDEFINED_FLAG, _OVERRIDE):

@@ -47,8 +47,7 @@ def is_settings_file(path: str) -> bool:
 
 def knobs_in_file(text: Text) -> list[Knob]:
     """A file that does not parse has none."""
-    # Parsers refuse a byte order mark, and bytes of another encoding. Each stand-in keeps its place.
-    contents = re.sub("[\udc80-\udcff]", "?", text.contents.removeprefix("\ufeff"))
+    contents = text.contents.removeprefix("\ufeff")  # which parsers refuse
     offset = len(text.contents) - len(contents)
     parse = _PARSERS.get(os.path.splitext(text.path)[1].lower())
     try:

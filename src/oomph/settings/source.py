@@ -47,7 +47,7 @@ class Sources:
 def _parsed(text: Text) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(re.sub("[\udc80-\udcff]", "?", text.contents.removeprefix("\ufeff")))
+            return ast.parse(text.contents.removeprefix("\ufeff"))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
@@ -73,7 +73,7 @@ def _knobs_in(text: Text, tree: ast.Module, signatures: Signatures) -> Iterator[
     starts = list(accumulate(map(len, lines), initial=len(text.contents) - len(contents)))
 
     def index(line: int, column: int) -> int:
-        return starts[line - 1] + len(lines[line - 1].encode("utf-8", "replace")[:column].decode())
+        return starts[line - 1] + len(lines[line - 1].encode()[:column].decode())
 
     top = _top_level(tree)
     pending: list[tuple[ast.AST, str]] = [(tree, "")]
