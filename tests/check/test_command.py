@@ -183,3 +183,13 @@ def test_source_stays_text_and_is_never_replaced_by_the_report():
     page = run("a.py", "--format", "html").stdout
     assert "<marquee>" not in page and "&lt;marquee&gt;" in page and "\x1b" not in run("a.py").stdout
     assert run(".", "-o", "a.py").exit_code == 2
+
+
+def test_what_training_reaches_comes_first_and_then_what_does_most_harm():
+    grows = "    for step in range(100):\n        sess.run(tf.reduce_max(x, 1))\n"
+    write("a_demo.py", f"import tensorflow as tf\ndef show():\n{grows}show()\n")
+    write("loop.py", f"import tensorflow as tf\nloss = tf.log(tf.nn.sigmoid(x))\ndef go():\n{grows}")
+    write("train.py", "from loop import go\ngo()\nloss = tf.log(tf.nn.sigmoid(x))\n")
+    order = [(Path(f["site"]["file"]).name, f["slug"]) for f in report(".")["findings"]]
+    assert order[:2] == [("loop.py", "graph-growth"), ("train.py", "non-finite")]
+    assert "tf.reduce_max(raw, 1)" in report("loop.py")["findings"][0]["remedies"][0]["snippet"]

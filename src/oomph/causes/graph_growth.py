@@ -65,7 +65,7 @@ def _ways_to_build_once(call: str | None) -> dict[str, Any]:
     # The last argument is what changes from step to step.
     parts = re.fullmatch(r"(.*[(,] ?)(\w+)\)", call or "")
     head, value = parts.groups() if parts else ("tf.some_operation(", "batch")
-    return {"hints": ["build-once", "finalize-graph"], "head": head, "value": value}
+    return {"hints": ["build-once", "finalize-graph"], "call": f"{head}raw)", "value": value}
 
 
 def growing(case: Case) -> list[Finding]:

@@ -11,6 +11,7 @@ from oomph.changes import in_general
 from oomph.lint import notebook
 from oomph.lint.hit import Hit
 from oomph.lint.project import Project
+from oomph.lint.reach import Reach, reach_of
 from oomph.lint.rules import RULES, hits, may_have_hits
 from oomph.lint.scopes import end, module_of, scope_of, start, statement
 from oomph.lint.settings import is_suppressed
@@ -21,6 +22,17 @@ from oomph.model.job import Job
 from oomph.model.site import Site
 
 _LONGEST_CODE = 200
+# What is sure to end a long job, then what may, then what only slows it.
+_BY_HARM = (
+    "graph-growth",
+    "retained-graph",
+    "tensor-leak",
+    "activations",
+    "model-state",
+    "non-finite",
+    "embedded-constant",
+    "retracing",
+)
 
 
 class Found(NamedTuple):
@@ -30,6 +42,12 @@ class Found(NamedTuple):
     is_suppressed: bool
     edits: tuple[Edit, ...]
     checksum: int  # of the bytes that the edits are for
+    reach: Reach
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """What a training script runs comes first, and of that what does most harm."""
+        return self.reach, _BY_HARM.index(self.finding.slug)
 
 
 class Checked(NamedTuple):
@@ -86,7 +104,8 @@ def _found(hit: Hit, entry: Source) -> Found:
     is_compound = hasattr(whole, "body") and isinstance(whole, ast.stmt)
     lines = range(min(first, start(whole)[0]), (first if is_compound else end(whole)[0]) + 1)
     edits = hit.repair.edits if hit.repair else ()
-    return Found(finding, is_suppressed(source.code, lines, {hit.rule, rule.slug}), edits, source.checksum)
+    is_silenced = is_suppressed(source.code, lines, {hit.rule, rule.slug})
+    return Found(finding, is_silenced, edits, source.checksum, reach_of(scope_of(hit.node)))
 
 
 def _spelt_like(path: str, entry: str) -> str:

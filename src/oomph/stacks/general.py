@@ -21,7 +21,7 @@ EXAMPLES = {
     "raise-job-limit": "$request",
     "larger-shm": "docker run --shm-size=8g ...  # Kubernetes: mount an emptyDir with medium: Memory at /dev/shm",
     "build-once": "raw = tf.placeholder(tf.float32)  # before the loop; give it your data's shape\n"
-    "result = ${head}raw)\n"
+    "result = $call\n"
     "value = sess.run(result, {raw: $value})  # inside the loop",
     "finalize-graph": "sess.graph.finalize()  # after creating the Saver and the initializer",
     "feed-data": "dataset = tf.data.Dataset.from_generator(lambda: iter(array), output_signature=spec)",

@@ -38,7 +38,7 @@ class Checker:
         self._found = [found for found in wanted if not found.is_suppressed]
         lines = [result.lines for result in results if result.lines is not None]
         unread = tuple(file for result in results for file in result.unread)
-        findings = tuple(found.finding for found in self._found)
+        findings = tuple(found.finding for found in sorted(self._found, key=lambda found: found.rank))
         verdict: Verdict = "problem" if findings else "cannot-tell" if unread else "ok"
         summary = (
             f"{counted(len(findings), 'finding') if findings else 'Nothing found'} in {counted(len(lines), 'file')}"

@@ -5,13 +5,32 @@ import re
 from collections.abc import Iterator
 
 from oomph.lint.hit import Hit
-from oomph.lint.loops import Step, does, repeated_loops, route, runs_once, steps
+from oomph.lint.loops import Step, bound_in, does, iterated, repeated_loops, route, runs_once, steps
 from oomph.lint.names import mentions, qualified
+from oomph.lint.numbers import whole_number
 from oomph.lint.rules.hoist import built_once
 from oomph.lint.rules.sessions import fetched, is_graph_mode, is_one_tensor, makes_operation, runs_session, uses_session
-from oomph.lint.scopes import Module, contains, last_word, quoted, receiver, start, statement, written
+from oomph.lint.scopes import (
+    Module,
+    ancestors,
+    argument,
+    contains,
+    end,
+    last_word,
+    module_of,
+    names_in,
+    quoted,
+    receiver,
+    start,
+    statement,
+    written,
+)
+from oomph.masks import mask_text
 
+_LONGEST_EXAMPLE = 120
 _NEW_GRAPH = ("reset_default_graph", "clear_session", "tf.Graph")
+_RARE_PERIOD = 1000  # steps
+_RATE = re.compile(r"(?:\b|_)lr(?:\b|_)|rate|decay|momentum", re.IGNORECASE)
 _MOST_LINES_IN_A_HELPER = 2
 _MODEL = re.compile(
     r"keras\.(models\.)?(Sequential|Model|load_model|model_from_json)|keras\.applications\.(\w+\.)?[A-Z]\w*"
@@ -39,7 +58,7 @@ def _sites(loop: ast.AST) -> Iterator[tuple[ast.AST, Step, ast.AST]]:
     for step in steps(loop):
         built: list[ast.AST] = [step.call] if makes_operation(step.call) else []
         built += filter(_is_overloaded, fetched(step.call)) if runs_session(step.call) else ()
-        for node in built if built and not runs_once(step, loop) else ():
+        for node in built if built and not runs_once(step, loop) and not _is_a_rare_assign(step, loop) else ():
             lines = by_entry.setdefault(step.path[0], {})
             lines[statement(node)] = node, step
     # An outer call is recorded after those in its arguments, and is the one to show.
@@ -51,6 +70,40 @@ def _sites(loop: ast.AST) -> Iterator[tuple[ast.AST, Step, ast.AST]]:
             yield from ((node, step, node) for node, step in lines.values())
 
 
+def _is_a_rare_assign(step: Step, loop: ast.AST) -> bool:
+    """One that loads each variable once, or that lowers a rate a few times in the job."""
+    call = step.call
+    if not last_word(call).startswith("assign") or not (target := _assigned_by(call)):
+        return False
+    if not step.through and _is_chosen_by(loop, target):
+        return True
+    tests = (above.test for part in step.path for above in ancestors(part) if isinstance(above, ast.If))
+    remainders = (x for test in tests for x in ast.walk(test) if isinstance(x, ast.BinOp) and isinstance(x.op, ast.Mod))
+    for remainder in remainders:
+        period = whole_number(remainder.right)
+        if period >= _RARE_PERIOD if period else _RATE.search(written(target)):
+            return True
+    return False
+
+
+def _assigned_by(call: ast.Call) -> ast.expr | None:
+    return argument(call, 0, "ref") if qualified(call) else receiver(call)
+
+
+def _is_chosen_by(loop: ast.AST, target: ast.expr) -> bool:
+    """Whether each turn of a loop over names, and not over steps, has a variable of its own."""
+    own = {name.id for name in ast.walk(loop.target) if isinstance(name, ast.Name)} if isinstance(loop, ast.For) else ()
+    if not own or last_word(iterated(loop)) in ("range", "xrange", "trange"):
+        return False
+    waiting = list(names_in(target))
+    for name in waiting:
+        if name in own:
+            return True
+        values = (binding.value for binding in bound_in(loop, name) if binding.value)
+        waiting += [found for value in values for found in names_in(value) if found not in waiting]
+    return False
+
+
 def _is_overloaded(fetch: ast.AST) -> bool:
     if isinstance(fetch, ast.BinOp):
         return any(is_one_tensor(side) or _is_overloaded(side) for side in (fetch.left, fetch.right))
@@ -60,10 +113,6 @@ def _is_overloaded(fetch: ast.AST) -> bool:
 
 def _growth(loop: ast.AST, step: Step, node: ast.AST, built: ast.AST) -> Hit:
     shown = node.func if isinstance(node, ast.Call) else node
-    head = "build("
-    if isinstance(built, ast.Call) and len(written(built.func)) < 60:
-        is_mapped = last_word(built) == "map_fn" and built.args and "\n" not in written(built.args[0])
-        head = f"{written(built.func)}(" + (f"{written(built.args[0])}, " if is_mapped else "")
     evidence = (
         route(loop, step, node),
         "That loop runs a session, and a graph never forgets an operation: steps get slower, memory grows, "
@@ -71,7 +120,20 @@ def _growth(loop: ast.AST, step: Step, node: ast.AST, built: ast.AST) -> Hit:
     )
     repair = built_once(node) if contains(loop, node) and node is built else None
     headline = f"{quoted(shown)} adds to the graph each time round a loop"
-    return Hit("operation-in-loop", node, headline, evidence, "tf1", "firm", repair, {"head": head, "value": "batch"})
+    return Hit("operation-in-loop", node, headline, evidence, "tf1", "firm", repair, _on_a_placeholder(built))
+
+
+def _on_a_placeholder(built: ast.AST) -> dict[str, str]:
+    """The call, with the argument that changes from turn to turn taken out, for the example of building it once."""
+    given = [*built.args, *(keyword.value for keyword in built.keywords)] if isinstance(built, ast.Call) else []
+    data = [value for value in given if not isinstance(value, ast.Constant | ast.Lambda | ast.List | ast.Tuple)]
+    is_data_last = last_word(built) in ("map_fn", "assign", "assign_add", "assign_sub")
+    changing = (data or given)[-1 if is_data_last else 0] if given else None
+    if changing is None or "\n" in written(built) or len(written(built)) > _LONGEST_EXAMPLE:
+        return {"call": "build(raw)", "value": "batch"}
+    between = module_of(built).source.between
+    call = f"{between(start(built), start(changing))}raw{between(end(changing), end(built))}"
+    return {"call": mask_text(call), "value": mask_text(written(changing))}
 
 
 def models_in_loops(module: Module) -> Iterator[Hit]:

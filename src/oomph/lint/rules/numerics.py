@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from oomph.lint.gradients import differentiated, gradients_are_off, slice_of
 from oomph.lint.hit import Hit, Repair
 from oomph.lint.loops import loops_around
-from oomph.lint.names import callers, origins, qualified, reaching, uses, word
+from oomph.lint.names import callee, callers, origins, passed, qualified, reaching, uses, word
 from oomph.lint.numbers import literal
 from oomph.lint.project import remembered
 from oomph.lint.rules.sessions import is_graph_mode
@@ -36,6 +36,7 @@ _SELECTIONS = (
     "reshape", "view", "squeeze", "unsqueeze", "expand_dims", "gather", "gather_nd", "flatten", "transpose", "float",
     "to", "cast", "take_along_axis",
 )  # fmt: skip
+_DEEPEST_CALL = 5
 _SUMS = ("sum", "reduce_sum", "mean", "reduce_mean")
 _SPREADS = ("std", "reduce_std", "nanstd", "var", "reduce_variance", "moments")
 _SPREAD_WORDS = re.compile(r"std|var|sig|sd|dev|sqrt|scale|\.5", re.I)
@@ -82,8 +83,32 @@ def _probability(node: ast.AST) -> str | None:
     if _is_clamped_in_place(node):
         return None
     kinds = [_made_probability(origin) for origin in origins(node)]
+    if given := _by_a_given_function(node, ()):
+        return given
     is_reassigned = len(reaching(node)) > 1
     return None if is_reassigned and None in kinds else next(filter(None, kinds), None)
+
+
+def _by_a_given_function(node: ast.AST, calls: tuple[ast.Call, ...]) -> str | None:
+    """A helper for all layers is told each one's activation, so it matters which of its calls this came from."""
+    index = getattr(node.slice, "value", None) if isinstance(node, ast.Subscript) else None
+    call = node.value if isinstance(node, ast.Subscript) and isinstance(index, int) else node
+    if isinstance(node, ast.Name):
+        latest = next(iter(reaching(node)), None)
+        is_plain = latest is not None and latest.kind == "value" and not _is_clamped_in_place(node)
+        value = latest.value if latest and is_plain and scope_of(latest.node) is scope_of(node) else None
+        return _by_a_given_function(value, calls) if value and start(value) < start(node) else None
+    if not isinstance(call, ast.Call) or len(calls) > _DEEPEST_CALL:
+        return None
+    if calls and isinstance(call.func, ast.Name) and any(b.kind == "parameter" for b in reaching(call.func)):
+        name = last_word(passed(calls[-1], scope_of(call), call.func.id)).lower()
+        return name if name in _PROBABILITIES else None
+    function = callee(call)
+    for returned in function.returns if function else ():
+        parts = returned.elts[index:][:1] if isinstance(returned, ast.Tuple) and call is not node else [returned]
+        if kind := next(filter(None, (_by_a_given_function(part, (*calls, call)) for part in parts)), None):
+            return kind
+    return None
 
 
 def _made_probability(node: ast.AST) -> str | None:
