@@ -186,3 +186,30 @@ def test_workers_agree_and_odd_names_stay_text():
 def test_the_report_never_replaces_an_image():
     pairs()
     assert run("set", "-o", IMAGE).exit_code == 2 and Image.open(IMAGE).size == (32, 24)
+
+
+def test_masks_that_are_all_in_the_classes_colours_are_no_fault():
+    pairs()
+    for number in range(8):
+        save(f"set/masks/{number}.png", paletted((0, 1, 2)).convert("RGB"))
+    assert faults("set", "--classes", 2) == faults("set", "--classes", 3) == {}
+    assert "in colours" in " ".join(report("set", "--classes", 3)["notes"])
+    save(MASK, photo())
+    assert MASK in faults("set", "--classes", 3)["colour-mask"]
+
+
+def test_images_that_rule_out_the_card():
+    large = Image.linear_gradient("L").resize((2400, 2400))
+    for path in ("set/images/0.png", "set/masks/0.png", "sorted/cat/0.png", "sorted/dog/0.png"):
+        save(path, large.point(lambda value: value > 128) if "masks" in path else large)
+    assert faults("set", "--gpu", "gtx 950m") == {"too-large-for-card": ["set/images/0.png"]}
+    assert report("set", "--gpu", "gtx 950m")["findings"][0]["basis"] == "inferred"
+    assert faults("set", "--gpu", "t4") == faults("sorted", "--gpu", "gtx 950m") == {}
+
+
+def test_a_list_of_ids_in_a_voc_folder():
+    for number in range(3):
+        save(f"VOC/JPEGImages/00{number}.jpg", photo())
+    Path("VOC/ImageSets/Main").mkdir(parents=True)
+    Path("VOC/ImageSets/Main/trainval.txt").write_text("000\n001\n002\n003\n")
+    assert faults("VOC/ImageSets/Main/trainval.txt") == {"missing": ["VOC/JPEGImages/003.jpg"]}

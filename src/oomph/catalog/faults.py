@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from oomph.model.report import Certainty
+from oomph.model.report import Basis, Certainty
 
 
 class Fault(NamedTuple):
@@ -12,6 +12,7 @@ class Fault(NamedTuple):
     remedies: tuple[str, ...]
     spoils: bool = True  # whether the example is left out of written lists
     certainty: Certainty = "firm"
+    basis: Basis = "measured"
 
 
 _LOSS = "A label past the last class makes the loss raise an error, or on a GPU become NaN or a device-side assert."
@@ -120,6 +121,16 @@ FAULTS = {
         ("one-scale",),
         False,
         "likely",
+    ),
+    "too-large-for-card": Fault(
+        "activations",
+        "too large to train on whole, on this card",
+        "A typical network keeps at least three 64-channel layers at an image's full size, even with a batch of 1. "
+        "Unless these are cropped or scaled down, that is more than the card has.",
+        ("tile-input", "smaller-input"),
+        False,
+        "likely",
+        "inferred",
     ),
     "size-outlier": Fault(
         "activations",

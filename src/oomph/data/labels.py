@@ -41,6 +41,12 @@ def _check_masks(survey: Survey) -> None:
         for facts in masks.values()
         if facts.values and not facts.colours and facts.format != "JPEG"
     )
+    # Some trainers want a colour for each class, and perhaps one more for pixels to skip.
+    is_by_design = bool(classes) and all(f.colours <= (classes or 0) + 1 and _is_in_colour(f) for f in masks.values())
+    if is_by_design and any(facts.colours for facts in masks.values()):
+        survey.notes.append(
+            "The masks are in colours. That is right only if your loader turns them into class numbers."
+        )
     for entry, facts in masks.items():
         values = [value for value in facts.values if value not in ignored]
         outside = [v for v in values if not (0 <= v < classes and v == int(v))] if classes else []
@@ -48,7 +54,7 @@ def _check_masks(survey: Survey) -> None:
         if is_jpeg and (outside or (not classes and _has_ringing(facts))):
             survey.blame("blurred-mask", entry, f"a JPEG, with {_variety(facts)}")
         elif facts.colours:
-            if classes:
+            if classes and not is_by_design:
                 survey.blame("colour-mask", entry, _variety(facts))
         elif set(values) - {0} == {_USUAL_IGNORE} and (outside or (not classes and has_small_labels)):
             survey.blame("zero-and-255", entry, "only 0 and 255" if len(values) > 1 else "only 255")
@@ -62,6 +68,10 @@ def _check_masks(survey: Survey) -> None:
         is_binary = set(labels_in_masks(survey)) == {0, _USUAL_IGNORE}
         advice = "The masks hold 0 and 255: divide them by 255 before the loss. " if is_binary else ""
         survey.notes.append(f"{advice}Give --classes N to check that every label is below N.")
+
+
+def _is_in_colour(facts: Facts) -> bool:
+    return facts.mode in ("RGB", "RGBA")
 
 
 def _check_one_hot(survey: Survey) -> None:

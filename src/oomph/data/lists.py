@@ -53,8 +53,9 @@ def _bases(path: str, folders: Sequence[str]) -> list[str]:
         name = os.path.basename(folder)
         return role_in(name) in ("mask", "target"), split_in(name) not in (split, ""), name
 
+    voc = os.path.normpath(os.path.join(home, os.pardir, os.pardir, "JPEGImages"))  # from ImageSets/Main
     near = sorted((entry.path for entry in os.scandir(home or ".") if entry.is_dir()), key=rank)[:_SAMPLE]
-    return [*folders, home, "", os.path.normpath(os.path.join(home, os.pardir)), *near]
+    return [*folders, home, "", os.path.normpath(os.path.join(home, os.pardir)), *near, voc]
 
 
 def _with_suffixes(text: str, bases: list[str]) -> str:

@@ -6,9 +6,12 @@ from math import prod
 from oomph.data.files import split_entry
 from oomph.data.survey import Survey
 from oomph.model.data import Bin, SizeCount, Sizes
+from oomph.model.device import Device
 from oomph.model.units import format_bytes, format_shape
 
 _COMMONEST = 100
+# VGG and U-Net begin with two layers of 64 channels in float32. The backward pass adds a gradient of that size.
+_BYTES_A_PIXEL, _LAYERS_ALIVE = 64 * 4, 3
 _TIMES_THE_MEDIAN, _TIMES_THE_UPPER_QUARTILE = 4, 3
 
 
@@ -48,3 +51,15 @@ def check_sizes(survey: Survey) -> None:
             decoded = format_bytes(4 * survey.facts[entry].numbers)
             detail = f"{format_shape(size)}, {prod(size) / median:,.0f} times the median's pixels; {decoded} as float32"
             survey.blame("size-outlier", entry, detail)
+
+
+def check_against_card(survey: Survey, card: Device) -> None:
+    """A classifier's images are always scaled down first, so they are left out."""
+    for example in survey.layout.examples if survey.layout.kind != "arrays" else ():
+        size = survey.facts[example.input].size
+        if size and not example.label and (layer := prod(size) * _BYTES_A_PIXEL) * _LAYERS_ALIVE > card.memory_bytes:
+            detail = (
+                f"{format_shape(size)}: {_LAYERS_ALIVE} x {format_bytes(layer)}, "
+                f"against the {format_bytes(card.memory_bytes)} of {card.name}"
+            )
+            survey.blame("too-large-for-card", example.input, detail)

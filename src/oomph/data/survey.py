@@ -62,7 +62,7 @@ def _finding(name: str, files: tuple[FaultyFile, ...]) -> DataFinding:
     noun = "folder" if name == "class-folders" else "array" if files[0].member else "file"
     return DataFinding(
         slug=fault.slug,
-        basis="measured",
+        basis=fault.basis,
         certainty=fault.certainty,
         headline=f"{counted(len(files), noun)}: {fault.headline}",
         evidence=(fault.why,),

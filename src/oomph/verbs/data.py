@@ -17,7 +17,7 @@ from oomph.data.faults import examine
 from oomph.data.files import Entry, Walk, split_entry
 from oomph.data.labels import labels_in_masks
 from oomph.data.layout import Layout, find_layout
-from oomph.data.sizes import sizes_of
+from oomph.data.sizes import check_against_card, sizes_of
 from oomph.data.survey import Survey
 from oomph.data.unread import kinds_of, not_read
 from oomph.launch.linux import Cgroup
@@ -80,6 +80,8 @@ def data(paths: Sequence[str], layout: Layout, options: Options, progress: Calla
         lists.refuse_existing_lists(folder)
     survey = Survey(layout, _read_all(layout, options, progress), options.classes, options.ignore_label)
     examine(survey)
+    if card:
+        check_against_card(survey, card)
     written: list[str] = []
     if folder:
         written, said = lists.write_lists(layout, survey.spoilt(), folder, options.seed, options.val_fraction)
