@@ -2,6 +2,7 @@
 
 import re
 
+from oomph import stacks
 from oomph.logs.text import Text
 from oomph.logs.traces import Trace
 from oomph.model.job import Job, Training
@@ -19,11 +20,8 @@ _MARKS = {
         "tf function", "tensor proto", "tensor had", "bfc ran out",
     ),
 }  # fmt: skip
-_SESSION_MARKS = ("client session py", "sess run", "session run", "caused by op", "graph def", "feed dict")
 # Logs and interpreters from before TensorFlow 2.
 _OLD_TIMES = r"\b201[5-8]-\d\d-\d\d[ T]|python2\.7"
-_EAGER_MARKS = ("eager", "tf function", "graph execution error", "op inference", "keras src")
-_KERAS_MARKS = ("keras", "model fit", "ms step", "fit generator", "max queue size")
 _IMAGE_SIDE = r"(?i)(?:resiz\w*|(?:image|img|input|crop)[_ ]?size|imgsz)[ :=(\[]{1,4}(\d{3,5})\b"
 _BUILDS_IN_RUN = (
     r"\bsess(?:ion)?\.run\(\s*\[?\s*"
@@ -39,9 +37,10 @@ def describe_job(text: Text, traces: list[Trace], as_pasted: str) -> Job:
     side = re.search(_IMAGE_SIDE, text.plain)
     optimizer = re.search(r"(Adam|Adadelta|Momentum|Adagrad|GradientDescent)(?:Optimizer|[/(_])", text.plain)
     building = re.search(_BUILDS_IN_RUN, text.plain) if "sess" in text else None
+    clues = stacks.Clues(framework, is_logged=text.__contains__, is_old=bool(re.search(_OLD_TIMES, as_pasted)))
     return Job(
         framework=framework,
-        stacks=_dialects(text, framework, bool(re.search(_OLD_TIMES, as_pasted))),
+        stacks=stacks.recognised(clues),
         script=_script(traces),
         in_notebook=any(mark in text for mark in ("ipython input", "ipykernel", "cell in")) and "->" in text.plain,
         windows=bool(re.search(r"\b[A-Za-z]:\\|WinError|\\c10\\", text.plain)),
@@ -50,21 +49,6 @@ def describe_job(text: Text, traces: list[Trace], as_pasted: str) -> Job:
         image_side=int(side[1]) if side else None,
         graph_building_code=building[1] if building else None,
     )
-
-
-def _dialects(text: Text, framework: str | None, is_old: bool) -> tuple[str, ...]:
-    keras = ("keras",) if any(mark in text for mark in _KERAS_MARKS) else ()
-    if framework == "pytorch":
-        wrappers = {"trainer": "transformers trainer", "lightning": "lightning"}
-        # Mixed precision and the rest arrived later than the wordings that say "cached" and "THC".
-        old = "ib cached" in text or "thc storage" in text
-        return (*(name for name, mark in wrappers.items() if mark in text), "torch-old" if old else "torch")
-    if framework == "tensorflow":
-        session = any(mark in text for mark in _SESSION_MARKS)
-        if session or ((is_old or "node" in text) and not any(mark in text for mark in _EAGER_MARKS)):
-            return ("keras-tf1", "tf1") if keras else ("tf1",)
-        return (*keras, "tf2")
-    return ("jax",) if framework == "jax" else keras
 
 
 def _script(traces: list[Trace]) -> str | None:

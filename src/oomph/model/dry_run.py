@@ -10,6 +10,7 @@ from oomph.model.discovery import Discovery
 from oomph.model.failure import Phase
 from oomph.model.operations import Operations
 from oomph.model.site import Site
+from oomph.model.usage import Usage
 
 # branch, number, shape: made-up values steered one. aside: a branch whose sides were both run, or are harmless.
 # estimate: a size by formula. generation: one that was taken to its length limit.
@@ -184,6 +185,7 @@ class Record(Struct, frozen=True):
     wanted: list[str] = []  # operations on the data alone that were not computed, and turned out to decide a size
     catching: Catching | None = None
     operations: Operations = Operations()
+    usage: Usage = Usage()
     buffers: tuple[HostBuffer, ...] = ()
     beside_buffers_bytes: int = 0  # the most RAM that it really took while it had those
     discovery: Discovery = Discovery()

@@ -1,11 +1,16 @@
 """What is known of a job, apart from its memory. A source leaves what it cannot tell as None, and never guesses."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
 
 from oomph.model.device import Device
 from oomph.model.knob import Knob, Setting
+from oomph.model.site import Site
+from oomph.model.usage import Invocation, Pass, Reduction
+
+_FIRST_WITH_BFLOAT16 = (8, 0)
 
 
 class Training(Struct, frozen=True, omit_defaults=True):
@@ -22,6 +27,15 @@ class Training(Struct, frozen=True, omit_defaults=True):
     optimizer: str | None = None  # its class's name
     row_coupling: tuple[str, ...] | None = None  # what makes one row's gradient depend on another's, in words
     draws_randomly: bool | None = None  # within a pass, as dropout does
+    batch_axis: int | None = None  # of the input
+    has_loader: bool | None = None  # its batches come from a data set, so smaller ones are also more
+    loss_reduction: Reduction | None = None
+    weight_type: str | None = None
+    has_batch_norm: bool | None = None  # in training mode
+    blocks: tuple[str, ...] = ()  # patterns for the model's repeated parts, as --apply checkpoint takes them
+    full_precision_sites: tuple[Site, ...] = ()  # operations that autocast refuses, outside the model
+    refuses_autocast: bool = False  # the model itself has one
+    evaluates_with_gradients: bool | None = None
 
 
 class Job(Struct, frozen=True, omit_defaults=True):
@@ -38,10 +52,29 @@ class Job(Struct, frozen=True, omit_defaults=True):
     allocator_setting: str | None = None  # the one that this version of PyTorch offers against fragmentation
     image_side: int | None = None  # that a log mentions
     graph_building_code: str | None = None  # quoted code that builds an operation inside Session.run
+    is_on_cpu: bool = False  # the CPU stands in for a card
+    variables: dict[str, str] = {}  # the allocators' own, as the user has set them
+    variables_set_in_code: tuple[str, ...] = ()  # one that is set in front of the command would be overwritten
+    invocations: tuple[Invocation, ...] = ()
+    passes: tuple[Pass, ...] = ()
 
     @property
     def is_watched(self) -> bool:
         return self.command is not None
+
+    @property
+    def has_bfloat16(self) -> bool | None:
+        """None where the card is not known."""
+        if self.is_on_cpu:
+            return True
+        return self.card.capability >= _FIRST_WITH_BFLOAT16 if self.card and self.card.capability else None
+
+    def version_of(self, library: str) -> tuple[int, ...] | None:
+        """Its major and minor numbers."""
+        return tuple(map(int, re.findall(r"\d+", self.versions.get(library, ""))[:2])) or None
+
+    def invocations_of(self, role: str) -> list[Invocation]:
+        return [invocation for invocation in self.invocations if invocation.role == role]
 
     def knobs_for(self, setting: Setting) -> list[Knob]:
         return [knob for knob in self.knobs if knob.setting is setting]

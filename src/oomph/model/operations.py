@@ -4,6 +4,8 @@ In PyTorch a step ends with an update, or when a model that has done its part is
 between the batches whose gradients accumulate. In TensorFlow and JAX it is one run of a program.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
 from oomph.model.failure import Phase
@@ -26,6 +28,7 @@ class Call(Struct, frozen=True, array_like=True):
     inputs: tuple[Operand, ...]
     results: tuple[Operand, ...]  # with those inputs that it changes in place
     settings: dict[str, Plain | tuple[Plain, ...]]  # its other arguments, such as axes and strides
+    is_pointwise: bool = False  # as PyTorch tags it
 
 
 class Context(Struct, frozen=True, array_like=True):
@@ -58,12 +61,26 @@ class Given(Struct, frozen=True, array_like=True, gc=False):
     device: int
 
 
+class Landmark(Struct, frozen=True, array_like=True):
+    """A tensor with a meaning that its operations do not show.
+
+    It is a model's input, the loss, a stack's count of the items in a whole update, or a variable at backward.
+    """
+
+    kind: Literal["input", "loss", "count", "variable"]
+    name: str
+    after: int  # so many of the step's operations
+    operand: Operand
+    source: Source
+
+
 class Step(Struct, frozen=True):
     operations: list[Operation]  # each after those that feed it
     given: list[Given]
     first_step: int  # how many optimizer steps came before it
     times: int  # that it really ran
     is_whole: bool  # false if it was too long, and only its start is kept
+    landmarks: list[Landmark] = []
 
 
 class Operations(Struct, frozen=True):

@@ -1,48 +1,64 @@
 """The stacks that people train with. Only these files hold a library's flags and lines of its API."""
 
-from importlib import import_module
 from string import Template
-
-from msgspec.structs import replace
 
 from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.knob import Setting
+from oomph.stacks import (
+    general,
+    jax,
+    keras,
+    lightning,
+    old_keras,
+    old_pytorch,
+    pytorch,
+    tensorflow_1,
+    tensorflow_2,
+    trainer,
+)
+from oomph.stacks.base import Clues, Stack
 
-_MODULES = {
-    "any": "general",
-    "torch": "pytorch",
-    "torch-old": "old_pytorch",
-    "trainer": "trainer",
-    "lightning": "lightning",
-    "keras": "keras",
-    "keras-tf1": "old_keras",
-    "tf1": "tensorflow_1",
-    "tf2": "tensorflow_2",
-    "jax": "jax",
-}
+__all__ = ["Clues", "completed", "edit", "edits", "example", "recognised"]
+
+# The most specific first.
+_STACKS = [
+    module.STACK
+    for module in (trainer, lightning, old_keras, keras, old_pytorch, pytorch, tensorflow_1, tensorflow_2, jax)
+]
+
+
+def recognised(clues: Clues) -> tuple[str, ...]:
+    return tuple(stack.name for stack in _STACKS if stack.is_used(clues))
+
+
+def completed(job: Job) -> Job:
+    """With what its stacks can read from its calls, such as the batch that a trainer was given."""
+    for stack in reversed(_stacks_of(job)):
+        job = stack.complete(job)
+    return job
 
 
 def example(job: Job, slug: str, /, **values: object) -> str | None:
     """Code that shows a change in this job's API, for when its own files cannot be edited."""
-    for name in (*job.stacks, "any"):
-        examples = import_module(f"{__name__}.{_MODULES[name]}").EXAMPLES
-        if slug in examples:
-            return Template(examples[slug]).substitute(values)
-    return None
+    found = next((stack.examples[slug] for stack in _stacks_of(job) if slug in stack.examples), None)
+    template = found(job) if callable(found) else found
+    return Template(template).substitute(values) if template else None
 
 
 def edits(job: Job, setting: Setting, value: int | bool | str | None) -> list[Edit]:
     """The safe ways to give this job's setting that value, in the order in which an expert would try them."""
-    if value is None:
+    editor = next((stack.editors[setting] for stack in _stacks_of(job) if setting in stack.editors), None)
+    if editor is None or not job.command:
         return []
-    new = value if isinstance(value, bool | str) else (value,)
-    return [
-        replace(knob.edit(new), says=f"{knob.name} from {knob.shown(knob.value)} to {knob.shown(new)}")
-        for knob in job.knobs_for(setting)[:1]
-    ]
+    return list(dict.fromkeys(filter(None, editor(job, value))))
 
 
 def edit(job: Job, setting: Setting, value: int | bool | str | None) -> Edit | None:
     """The first of `edits`. None if no safe one is known."""
     return next(iter(edits(job, setting, value)), None)
+
+
+def _stacks_of(job: Job) -> list[Stack]:
+    named = {stack.name: stack for stack in _STACKS}
+    return [*(named[name] for name in job.stacks if name in named), general.STACK]

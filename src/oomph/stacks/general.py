@@ -1,6 +1,10 @@
 """What reads the same in every framework."""
 
-EXAMPLES = {
+from oomph.model.knob import Setting
+from oomph.stacks import knobs
+from oomph.stacks.base import Example, Stack
+
+EXAMPLES: dict[str, Example] = {
     "tile-input": "top, left = np.random.randint(h - $tile + 1), np.random.randint(w - $tile + 1)\n"
     "window = np.s_[top:top + $tile, left:left + $tile]\n"
     "image, label = image[window], label[window]",
@@ -41,3 +45,22 @@ EXAMPLES = {
     "free-disk": "df -h",
     "more-open-files": "ulimit -n 65535",
 }
+
+
+_NUMBERS = (Setting.ACCUMULATION, Setting.IMAGE_SIZE, Setting.SEQUENCE_LENGTH, Setting.MODEL_SIZE, Setting.WORKERS)
+
+STACK = Stack(
+    name="any",
+    is_used=lambda clues: True,
+    examples=EXAMPLES,
+    editors={
+        Setting.BATCH: knobs.batch,
+        Setting.EVALUATION_BATCH: knobs.evaluation_batch,
+        Setting.MICRO_BATCHES: knobs.micro_batches,
+        Setting.CHECKPOINTING: lambda job, _: [knobs.switch(job, Setting.CHECKPOINTING)],
+        Setting.PRECISION: lambda job, dtype: knobs.sixteen_bits(job, Setting.PRECISION, dtype),
+        Setting.WEIGHT_TYPE: lambda job, dtype: knobs.sixteen_bits(job, Setting.WEIGHT_TYPE, dtype),
+        Setting.OPTIMIZER: knobs.optimizer,
+        **{setting: knobs.any_number(setting) for setting in _NUMBERS},
+    },
+)

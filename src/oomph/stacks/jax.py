@@ -1,6 +1,8 @@
 """JAX, with Optax."""
 
-EXAMPLES = {
+from oomph.stacks.base import Example, Stack
+
+EXAMPLES: dict[str, Example] = {
     "smaller-batch": "batch = jax.tree_util.tree_map(lambda a: a[i:i + $batch], data)",
     "accumulate-gradients": "optimizer = optax.MultiSteps(optimizer, every_k_schedule=2)  # and halve the batch",
     "batch-evaluation": "outputs = [predict(params, x[i:i + 32]) for i in range(0, len(x), 32)]",
@@ -16,3 +18,6 @@ EXAMPLES = {
     "add-epsilon": "jnp.sqrt(x + 1e-8), jnp.log(jnp.maximum(p, 1e-8)), x / (std + 1e-8)",
     "lower-learning-rate": "optax.chain(optax.clip_by_global_norm(1.0), optax.adam(lr / 10))",
 }
+
+
+STACK = Stack(name="jax", is_used=lambda clues: clues.framework == "jax", examples=EXAMPLES)

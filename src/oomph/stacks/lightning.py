@@ -1,6 +1,69 @@
 """Lightning's Trainer."""
 
-EXAMPLES = {
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from oomph.model.edit import Edit
+from oomph.model.job import Job
+from oomph.model.knob import Setting
+from oomph.stacks import knobs, pytorch
+from oomph.stacks.base import Clues, Example, Stack
+from oomph.stacks.calls import only_call, together
+
+_ACCUMULATION = "accumulate_grad_batches"
+_SUMMED = "a summed loss, which Lightning divides by the number of micro-batches"
+
+EXAMPLES: dict[str, Example] = {
     "accumulate-gradients": "Trainer(accumulate_grad_batches=2)  # and halve the loader's batch_size",
     "mixed-precision": 'Trainer(precision="16-mixed")  # precision=16 before Lightning 2',
 }
+
+
+def is_used(clues: Clues) -> bool:
+    return "lightning" in clues.apis or (clues.framework == "pytorch" and clues.logs("lightning"))
+
+
+def complete(job: Job) -> Job:
+    training = job.training
+    if training.row_coupling == () and training.loss_reduction != "mean":
+        training = replace(training, row_coupling=(_SUMMED,) if training.loss_reduction else None)
+    return replace(job, training=training)
+
+
+def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
+    """Lightning accumulates only where it takes the steps itself, and a limit that counts batches would shrink."""
+    rows, trainers = job.training.batch, job.invocations_of("lightning-trainer")
+    is_automatic = all(fit.values.get("automatic_optimization") for fit in job.invocations_of("lightning-fit"))
+    if not rows or rows % pieces or len(trainers) != 1 or not is_automatic:
+        return
+    values, call = trainers[0].values, only_call(job, "lightning-trainer")
+    passes = values.get(_ACCUMULATION)
+    if type(passes) is not int or type(values.get("limit_train_batches")) is int:
+        return
+    knob = knobs.in_force(job, Setting.ACCUMULATION, passes)
+    more = knobs.turned(knob, passes * pieces) if knob else call and call.setting(_ACCUMULATION, passes * pieces)
+    yield from (together([smaller, more]) for smaller in pytorch.batch(job, rows // pieces))
+
+
+def precision(job: Job, dtype: str) -> Iterator[Edit | None]:
+    """Lightning runs the loss under autocast too."""
+    if job.training.refuses_autocast or job.training.full_precision_sites:
+        return
+    version = job.version_of("lightning") or job.version_of("pytorch_lightning") or (2,)
+    old: str | int = "bf16" if dtype == "bfloat16" else 16
+    value = f"{old}-mixed" if version >= (2,) else old
+    for knob in job.knobs_for(Setting.PRECISION):
+        if knobs.key_of(knob) == "precision" and not knob.numbers and (not knob.choices or value in knob.choices):
+            yield knobs.turned(knob, value)
+    call = only_call(job, "lightning-trainer")
+    yield call and call.setting("precision", value)
+
+
+STACK = Stack(
+    name="lightning",
+    is_used=is_used,
+    examples=EXAMPLES,
+    complete=complete,
+    editors={Setting.MICRO_BATCHES: micro_batches, Setting.PRECISION: precision},
+)

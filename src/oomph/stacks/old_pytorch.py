@@ -1,6 +1,8 @@
 """PyTorch before 1.5, which has no mixed precision."""
 
-EXAMPLES = {
+from oomph.stacks.base import Clues, Example, Stack
+
+EXAMPLES: dict[str, Example] = {
     "smaller-batch": "DataLoader(dataset, batch_size=$batch)",
     "batch-evaluation": "with torch.no_grad():\n    outputs = [model(part).cpu() for part in x.split(32)]",
     "checkpoint-activations": "x = torch.utils.checkpoint.checkpoint(block, x)",
@@ -12,3 +14,11 @@ EXAMPLES = {
     "fewer-workers": "DataLoader(dataset, num_workers=0)  # then raise it while it fits",
     "no-pinning": "DataLoader(dataset, pin_memory=False)",
 }
+
+
+def is_used(clues: Clues) -> bool:
+    """Mixed precision and the rest arrived later than the wordings that say "cached" and "THC"."""
+    return clues.framework == "pytorch" and clues.logs("ib cached", "thc storage")
+
+
+STACK = Stack(name="torch-old", is_used=is_used, examples=EXAMPLES)

@@ -1,6 +1,11 @@
 """TensorFlow graphs that run in a session."""
 
-EXAMPLES = {
+from oomph.stacks.base import Clues, Example, Stack
+
+_SESSION_MARKS = ("client session py", "sess run", "session run", "caused by op", "graph def", "feed dict")
+_EAGER_MARKS = ("eager", "tf function", "graph execution error", "op inference", "keras src")
+
+EXAMPLES: dict[str, Example] = {
     "smaller-batch": "sess.run(train_op, {x: images[i:i + $batch], y: labels[i:i + $batch]})",
     "batch-evaluation": "parts = [slice(i, i + 100) for i in range(0, len(images), 100)]\n"
     "scores = [sess.run(accuracy, {x: images[p], y: labels[p]}) for p in parts]\n"
@@ -19,3 +24,13 @@ EXAMPLES = {
     "add-epsilon": "tf.sqrt(x + 1e-8), tf.log(tf.maximum(p, 1e-8)), x / (std + 1e-8)",
     "lower-learning-rate": "grads, _ = tf.clip_by_global_norm(grads, 1.0)",
 }
+
+
+def is_used(clues: Clues) -> bool:
+    if clues.framework != "tensorflow":
+        return False
+    may_be_a_graph = (clues.is_old or clues.logs("node")) and not clues.logs(*_EAGER_MARKS)
+    return bool(clues.apis & {"tf1", "keras-tf1"}) or clues.logs(*_SESSION_MARKS) or may_be_a_graph
+
+
+STACK = Stack(name="tf1", is_used=is_used, examples=EXAMPLES)

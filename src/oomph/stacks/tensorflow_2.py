@@ -1,6 +1,9 @@
 """TensorFlow that runs eagerly, or in tf.function."""
 
-EXAMPLES = {
+from oomph.stacks import tensorflow_1
+from oomph.stacks.base import Clues, Example, Stack
+
+EXAMPLES: dict[str, Example] = {
     "pooled-allocator": "TF_GPU_ALLOCATOR=cuda_malloc_async",
     "smaller-batch": "dataset = dataset.batch($batch)",
     "batch-evaluation": "outputs = [model(part).numpy() for part in tf.data.Dataset.from_tensor_slices(x).batch(32)]",
@@ -21,3 +24,10 @@ EXAMPLES = {
     "lower-learning-rate": "grads, _ = tf.clip_by_global_norm(grads, 1.0)",
     "wider-floats": 'tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")',
 }
+
+
+def is_used(clues: Clues) -> bool:
+    return clues.framework == "tensorflow" and not tensorflow_1.is_used(clues)
+
+
+STACK = Stack(name="tf2", is_used=is_used, examples=EXAMPLES)

@@ -1,6 +1,24 @@
 """Hugging Face's Trainer, and TRL's trainers, which extend it."""
 
-EXAMPLES = {
+import ast
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from oomph.model.edit import Edit
+from oomph.model.job import Job
+from oomph.model.knob import Setting
+from oomph.model.operations import Plain
+from oomph.stacks import knobs, pytorch
+from oomph.stacks.base import Clues, Example, Stack
+from oomph.stacks.calls import literal, only_call, together
+
+_BATCH, _EVALUATION_BATCH = "per_device_train_batch_size", "per_device_eval_batch_size"
+_ACCUMULATION = "gradient_accumulation_steps"
+_READ_AT_ONCE = ("bf16", "fp16", "optim")  # by TrainingArguments, so that setting one afterwards does nothing
+_UNSCALED = "a loss that the Trainer does not divide among the micro-batches"
+
+EXAMPLES: dict[str, Example] = {
     "predictions-on-host": "TrainingArguments(eval_accumulation_steps=1, ...)",
     "smaller-batch": "TrainingArguments(per_device_train_batch_size=$batch, ...)",
     "accumulate-gradients": "TrainingArguments(per_device_train_batch_size=batch_size // 2,\n"
@@ -13,3 +31,133 @@ EXAMPLES = {
     "lower-learning-rate": "TrainingArguments(learning_rate=lr / 10, max_grad_norm=1.0, ...)",
     "wider-floats": "TrainingArguments(fp16=False, bf16=True, ...)",
 }
+
+
+def is_used(clues: Clues) -> bool:
+    return "trainer" in clues.apis or (clues.framework == "pytorch" and clues.logs("transformers trainer"))
+
+
+def _values(job: Job) -> dict[str, Plain]:
+    """The arguments that the trainer was given. A script with several trainers has none that speak for all."""
+    trainers = job.invocations_of("trainer")
+    return trainers[0].values if len(trainers) == 1 else {}
+
+
+def _number(job: Job, name: str) -> int | None:
+    value = _values(job).get(name)
+    return value if type(value) is int else None
+
+
+def complete(job: Job) -> Job:
+    training = job.training
+    coupling = training.row_coupling
+    # The Trainer divides each loss by the number of passes, unless it trusts the model to divide by its count.
+    expected = "share" if _values(job).get("trusts_the_loss") else "mean"
+    if coupling == () and training.loss_reduction not in (expected, "share"):
+        coupling = None if training.loss_reduction is None else (_UNSCALED,)
+    evaluation_batch = _number(job, _EVALUATION_BATCH) if training.evaluation_batch else None
+    training = replace(
+        training,
+        batch=_number(job, _BATCH) or training.batch,
+        evaluation_batch=evaluation_batch or training.evaluation_batch,
+        passes_per_update=_number(job, _ACCUMULATION) or training.passes_per_update,
+        row_coupling=coupling,
+    )
+    return replace(job, training=training)
+
+
+def _set(job: Job, name: str, value: int | bool | str, setting: Setting | None = None) -> Edit | None:
+    """By the job's knob of that name, else by one that feeds the argument, else in the code that gives it."""
+    present, call = _values(job).get(name), only_call(job, "training-arguments")
+    if name not in _values(job) or present == value:
+        return None
+    given = call.argument(name) if call else None
+    if call and isinstance(given, ast.Constant):
+        return call.setting(name, value)
+    agreeing = [
+        knob for knob in job.knobs if (knob.number if knob.numbers else knob.value or None) == (present or None)
+    ]
+    named = [knob for knob in agreeing if knobs.key_of(knob) == name]
+    is_fed = call is None or given is not None or any(keyword.arg is None for keyword in call.node.keywords)
+    feeding = [knob for knob in agreeing if setting and knob.setting is setting and (knob.numbers or not present)]
+    if call and given is not None:
+        last = (
+            getattr(given, "attr", None)
+            or getattr(given, "id", None)
+            or getattr(getattr(given, "slice", None), "value", None)
+        )
+        feeding = [knob for knob in agreeing if knobs.key_of(knob) == str(last).lower()] or feeding
+    if is_fed and (named or feeding):
+        return knobs.turned((named or feeding)[0], value)
+    return (call and call.setting(name, value)) or _set_afterwards(job, name, value)
+
+
+def _set_afterwards(job: Job, name: str, value: int | bool | str) -> Edit | None:
+    """On the arguments' object, just before the trainer is made."""
+    call = only_call(job, "trainer")
+    arguments = call and call.argument("args", 1)
+    if name in _READ_AT_ONCE or not call or not isinstance(arguments, ast.Name):
+        return None
+    line = f"{arguments.id}.{name} = {literal(value)}"
+    return Edit((call.script.above(call.script.statement_of(call.node), line),), says=line)
+
+
+def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
+    rows, passes = _number(job, _BATCH), _number(job, _ACCUMULATION)
+    if rows and passes and rows % pieces == 0:
+        smaller = _set(job, _BATCH, rows // pieces, Setting.BATCH)
+        yield together([smaller, _set(job, _ACCUMULATION, passes * pieces, Setting.ACCUMULATION)])
+
+
+def checkpointing(job: Job, _: bool) -> Iterator[Edit | None]:
+    """Transformers 5.27 renamed the switch. A job that already names the old one keeps it."""
+    if _values(job).get("can_checkpoint"):
+        call, old, new = only_call(job, "training-arguments"), "gradient_checkpointing", "activation_checkpointing"
+        name = new if new in _values(job) and not (call and call.argument(old)) else old
+        yield _set(job, name, True, Setting.CHECKPOINTING)
+    yield pytorch.checkpointed_blocks(job)
+
+
+def precision(job: Job, dtype: str) -> Iterator[Edit | None]:
+    """The scaler refuses weights that are float16 themselves."""
+    if job.training.weight_type == "float32" and not job.training.refuses_autocast:
+        yield _set(job, "bf16" if dtype == "bfloat16" else "fp16", True)
+
+
+def optimizer(job: Job, name: str) -> Iterator[Edit | None]:
+    if not _values(job).get("has_own_optimizer"):
+        yield _set(job, "optim", name)
+
+
+def optimizer_in_place(job: Job, _: bool) -> Iterator[Edit | None]:
+    if _values(job).get("has_own_optimizer"):
+        yield from pytorch.optimizer_in_place(job, True)
+    elif _values(job).get("optim") == "adamw_torch":
+        yield _set(job, "optim", "adamw_torch_fused")
+
+
+def sequence_length(job: Job, length: int) -> Iterator[Edit | None]:
+    """TRL's trainers cut each example themselves."""
+    yield from knobs.any_number(Setting.SEQUENCE_LENGTH)(job, length)
+    yield _set(job, "max_length", length) or _set(job, "max_seq_length", length)
+
+
+STACK = Stack(
+    name="trainer",
+    is_used=is_used,
+    examples=EXAMPLES,
+    complete=complete,
+    editors={
+        Setting.BATCH: lambda job, rows: [_set(job, _BATCH, rows, Setting.BATCH)],
+        Setting.MICRO_BATCHES: micro_batches,
+        Setting.ACCUMULATION: lambda job, passes: [_set(job, _ACCUMULATION, passes, Setting.ACCUMULATION)],
+        Setting.EVALUATION_BATCH: lambda job, rows: [_set(job, _EVALUATION_BATCH, rows, Setting.EVALUATION_BATCH)],
+        Setting.PREDICTIONS_ON_HOST: lambda job, _: [_set(job, "eval_accumulation_steps", 1)],
+        Setting.CHECKPOINTING: checkpointing,
+        Setting.PRECISION: precision,
+        Setting.OPTIMIZER: optimizer,
+        Setting.OPTIMIZER_IN_PLACE: optimizer_in_place,
+        Setting.SEQUENCE_LENGTH: sequence_length,
+        Setting.WORKERS: lambda job, count: [_set(job, "dataloader_num_workers", count, Setting.WORKERS)],
+    },
+)

@@ -17,9 +17,17 @@ _LONGEST_SETTING = 16
 class Call:
     """Make one for all the operations that are alike, since describing one costs more than recording it."""
 
-    def __init__(self, kind: str, inputs: Sequence[Operand], results: Sequence[Operand], settings: Any) -> None:
+    def __init__(
+        self,
+        kind: str,
+        inputs: Sequence[Operand],
+        results: Sequence[Operand],
+        settings: Any,
+        is_pointwise: bool = False,
+    ) -> None:
         """`settings` are pairs of a name and a value."""
         self.kind, self.inputs, self.results = kind, tuple(inputs), tuple(results)
+        self.is_pointwise = is_pointwise
         self.settings = {name: plain(value) for name, value in settings}
         self.fingerprint = hash((kind, self.inputs, self.results, tuple(self.settings.items())))
         self.elements = sum(_count(shape) for shape, _, _ in (*self.inputs, *self.results))
@@ -40,6 +48,7 @@ class Step:
         self.first_step, self.times, self.is_whole = first_step, 1, True
         self.operations: List[Tuple[Call, Context, Tuple[Source, ...], Tuple[int, ...]]] = []
         self.given: List[Tuple[int, int]] = []
+        self.landmarks: List[Tuple[str, str, int, Operand, Source]] = []
         self._describe = describe
         self._sources: Dict[Any, Source] = {}
 
@@ -64,6 +73,11 @@ class Step:
         for position, memory in enumerate(writes):
             self._sources[memory] = (index, position, 0)
         self.operations.append((call, context, tuple(sources), tuple(keys) or (0,) * len(writes)))
+
+    def add_landmark(self, kind: str, name: str, operand: Operand, memory: Any, offset: int) -> None:
+        producer, position, _ = self._source_of(memory)
+        source = (producer, position, 0 if producer is None else offset)
+        self.landmarks.append((kind, name, len(self.operations), operand, source))
 
     def _source_of(self, memory: Any) -> Source:
         source = self._sources.get(memory)
@@ -125,7 +139,7 @@ class Operations:
 
     def _leave_out(self, step: Step) -> None:
         self._left_out += step.times
-        step.operations, step.given = [], []
+        step.operations, step.given, step.landmarks = [], [], []
 
     def record(self, site: Any) -> Dict[str, Any]:
         calls: Dict[Call, int] = {}
@@ -143,11 +157,12 @@ class Operations:
                 "first_step": step.first_step,
                 "times": step.times,
                 "is_whole": step.is_whole,
+                "landmarks": step.landmarks,
             }
             for step in list(self._kept)
         ]
         return {
-            "calls": [(call.kind, call.inputs, call.results, call.settings) for call in calls],
+            "calls": [(call.kind, call.inputs, call.results, call.settings, call.is_pointwise) for call in calls],
             "contexts": [(site(place), *rest) for place, *rest in contexts],
             "steps": steps,
             "left_out": self._left_out,

@@ -28,6 +28,7 @@ from .made_up import MadeUp
 from .operations import Operations
 from .resident import Resident
 from .threads import never_wait_for_a_full_queue, wait_for_threads
+from .usage import Usage
 
 STOP_FILE = "stop"
 _LONGEST_TEXT = 20_000
@@ -59,6 +60,7 @@ class DryRun:
         self.hooks = Hooks(_Gaps(self))
         self.loops.note_gap = functools.partial(_Gaps(self).write, "gap")
         self.operations = Operations(self.ledger)
+        self.usage = Usage(self.ledger.counts_host)
         self.facts: Dict[str, Any] = {}
         self.before_saving: List[Callable[[], None]] = []
         self.is_silent = False  # a loader's worker has nothing to say
@@ -193,6 +195,7 @@ class DryRun:
         record.update(
             pid=os.getpid(),
             operations=self.operations.record(site),
+            usage=self.usage.record(),
             rank=int(rank) if rank.isdecimal() else None,
             optimizers=self.ledger.optimizers,
             notes=[{"kind": kind, "text": text, "site": site(place)} for kind, text, place in list(self._notes)],

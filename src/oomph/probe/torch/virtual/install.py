@@ -19,10 +19,12 @@ from . import (
     names,
     recurrent,
     trainers,
+    usage,
 )
 from .compat import torch
 from .kernel import Kernel
 from .memory import Memory
+from .passes import Passes
 from .steps import Steps
 from .training import Training
 
@@ -46,6 +48,7 @@ def install(run: DryRun) -> Callable[[Any], None]:
     loaders.attach(run, training)
     files.attach(run, memory, training)
     distributed.attach(run, memory)
+    usage.attach(run, Passes(run, training, steps))
     trainers.attach(run)
     lightning.attach(run)
     generation.attach(run, memory)

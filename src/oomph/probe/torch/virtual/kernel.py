@@ -36,7 +36,8 @@ class _Operation:
         self.is_costly = bool(_COSTLY.search(name)) or "::" in name
         self.is_noise = name in ("rand", "randn") and not self.written
         self.ignores_values = bool(_IGNORES_VALUES.search(name))
-        self.ignores_numbers = torch.Tag.pointwise in operation.tags or name.startswith(("_foreach", "_fused"))
+        self.is_pointwise = torch.Tag.pointwise in operation.tags
+        self.ignores_numbers = self.is_pointwise or name.startswith(("_foreach", "_fused"))
         self.selects = torch.Tag.dynamic_output_shape in operation.tags or name == "torchvision::nms"
         self.arguments = [argument.name for argument in operation._schema.arguments]
         self.takes_device = any(given.name == "device" and given.kwarg_only for given in operation._schema.arguments)

@@ -84,6 +84,8 @@ class _Batches(Feed):
             batch = self._next()
         self.left = None if self.left is None else max(self.left - 1, 0)
         self.note(batch)
+        loader = self._loader
+        self._run.usage.loaded = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
         self._count_workers(batch)
         return batch
 

@@ -4,7 +4,7 @@ Only cuDNN knows the reserve's size. It is taken to hold the gates and states of
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, Dict, NamedTuple
 
 from ...dry.ledger import HOST
 from ...dry.session import DryRun
@@ -25,6 +25,7 @@ class _Layer(NamedTuple):
     directions: int
     kept: int  # values, for each position
     steps: Steps
+    settings: Dict[str, Any]
 
 
 def attach(run: DryRun, memory: Memory, steps: Steps) -> None:
@@ -42,7 +43,8 @@ def attach(run: DryRun, memory: Memory, steps: Steps) -> None:
                 tensors = [tensor.to(torch.float16) for tensor in tensors]
             directions = 1 + is_bidirectional
             kept = layers * directions * states[-1].shape[-1] * (_KEPT[kind] + bool(dropout)) * is_training
-            return _Recurrent.apply(_Layer(kind, len(states), directions, kept, steps), *tensors)
+            settings = {"dropout_p": dropout * is_training * (layers > 1), "batch_first": any(rest[7:])}
+            return _Recurrent.apply(_Layer(kind, len(states), directions, kept, steps, settings), *tensors)
 
     for kind in _KEPT:
         for overload in ("input", "data"):
@@ -65,7 +67,7 @@ class _Recurrent(torch.autograd.Function):  # type: ignore[misc]
             reserve = _unknown(sequence, (positions.numel() * layer.kept,))
             return (output, *(_unknown(sequence, state.shape) for state in others[: layer.states]), reserve)
 
-        *results, reserve = layer.steps.as_one(f"cudnn_{layer.kind}", (sequence, *others), make)
+        *results, reserve = layer.steps.as_one(f"cudnn_{layer.kind}", (sequence, *others), make, **layer.settings)
         context.save_for_backward(reserve, results[0], sequence, *others)
         context.layer = layer
         return tuple(results)

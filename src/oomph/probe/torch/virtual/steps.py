@@ -12,6 +12,7 @@ from .shapes import tensors_in
 from .training import Where
 
 _MOST_CALLS = 100_000
+_CLASS_LOSSES = ("nll_loss_forward", "nll_loss2d_forward")
 _NO_SETTINGS = ("device", "layout", "pin_memory", "generator")
 
 
@@ -72,10 +73,24 @@ class Steps:
         if call is None:
             if len(self._calls) > _MOST_CALLS:
                 self._calls.clear()
-            call = self._calls[key] = _call(operation.name, tensors, results, _settings(operation, args, kwargs))
+            settings = _settings(operation, args, kwargs)
+            call = self._calls[key] = _call(operation.name, tensors, results, settings, operation.is_pointwise)
         self._add(call, tensors, blocks, results)
+        if operation.name in _CLASS_LOSSES and ledger.phase == "forward":
+            self._look_for_ignored(args[1], args[4])
 
-    def as_one(self, kind: str, inputs: Any, make: Callable[[], Any]) -> Any:
+    def _look_for_ignored(self, labels: Any, ignored: int) -> None:
+        block = self._memory.block_of(labels)
+        if (block is None or (block.is_known and block.has_data)) and bool((labels == ignored).any()):
+            self._run.usage.facts["ignores_labels"] = True
+
+    def add_landmark(self, kind: str, tensor: Any, name: str = "") -> None:
+        if self._ledger.call is not self._model_call or self._ledger.steps != self._updates:
+            self._divide()
+        if self._thread == threading.get_ident() and self._step.is_whole and tensor.layout is compat.torch.strided:
+            self._step.add_landmark(kind, name, _operand(tensor), self._blocks_of([tensor])[0], tensor.storage_offset())
+
+    def as_one(self, kind: str, inputs: Any, make: Callable[[], Any], **settings: Any) -> Any:
         """For a stand-in of one of the GPU's kernels, whose own operations only allocate. Returns what `make` does."""
         self._is_within_a_stand_in = True
         try:
@@ -84,7 +99,7 @@ class Steps:
             self._is_within_a_stand_in = False
         if self._latest is not None and self._thread == threading.get_ident():
             tensors, made = tensors_in(inputs), tensors_in(results)
-            self._add(_call(kind, tensors, made, ()), tensors, self._blocks_of(tensors), made)
+            self._add(_call(kind, tensors, made, settings.items()), tensors, self._blocks_of(tensors), made)
         return results
 
     def _add(self, call: Call, tensors: Any, blocks: List[Any], results: List[Any]) -> None:
@@ -94,13 +109,13 @@ class Steps:
         self._step.add(call, self._latest, blocks, written, offsets, [getattr(block, "key", 0) for block in written])
 
     def _blocks_of(self, tensors: Sequence[Any]) -> List[Any]:
-        """Memory that has no block, such as NumPy's, is not followed from one operation to the next."""
+        """Memory that has no block, such as NumPy's, is known by its address."""
         blocks = self._memory.blocks
-        return [blocks.get(compat.storage_id(tensor)) or object() for tensor in tensors]
+        return [blocks.get(storage) or storage or object() for storage in map(compat.storage_id, tensors)]
 
 
-def _call(kind: str, inputs: Sequence[Any], results: Sequence[Any], settings: Any) -> Call:
-    return Call(kind, list(map(_operand, inputs)), list(map(_operand, results)), settings)
+def _call(kind: str, inputs: Sequence[Any], results: Sequence[Any], settings: Any, is_pointwise: bool = False) -> Call:
+    return Call(kind, list(map(_operand, inputs)), list(map(_operand, results)), settings, is_pointwise)
 
 
 def _operand(tensor: Any) -> Operand:
@@ -119,4 +134,7 @@ def _settings(operation: Any, args: Any, kwargs: Dict[str, Any]) -> List[Tuple[s
         is_a_factor = operation.ignores_numbers and isinstance(first, float)
         return name not in _NO_SETTINGS and not is_a_factor and not tensors_in(value)
 
-    return [pair for pair in (*zip(operation.arguments, args), *kwargs.items()) if is_a_setting(*pair)]
+    pairs = [*zip(operation.arguments, args), *kwargs.items()]
+    indexed = [value for name, value in pairs if name == "indices" and isinstance(value, (list, tuple))]
+    axes = [("axes", [axis for axis, index in enumerate(indices) if index is not None]) for indices in indexed]
+    return [pair for pair in pairs if is_a_setting(*pair)] + axes

@@ -48,6 +48,9 @@ class Training:
         self._pass: Optional[Dict[str, Any]] = None  # the latest one that kept a graph
         self._stepping = 0
         self.is_keras: Callable[[Any], bool] = lambda model: False
+        # What passes.py is told of.
+        self.on_model_call: Callable[[Any, Any, bool], None] = lambda model, inputs, keeps_graph: None
+        self.on_backward: Callable[[Any], None] = lambda roots: None
         memory.card.on_refusal = self._give_up_step
         compat.around_module_calls(self._calling)
         compat.after_module_moves(self._label_weights)
@@ -112,6 +115,8 @@ class Training:
             modules = self._thread.modules
             if not modules and compat.running_node() is None:
                 self._begin_pass(module, (args, kwargs))
+            elif not modules and torch.is_grad_enabled():
+                self._run.usage.facts["recomputes"] = True
             modules.append(self._names.get(id(module)) or (modules[-1] if modules else ""))
             ledger.depth += 1
             try:
@@ -141,6 +146,7 @@ class Training:
             mark = self._enter("forward" if is_training else "evaluation", keeps_graph=keeps_graph, input=largest)
             self._mode = (trains, keeps_graph)
             self._pass = mark if keeps_graph else self._pass
+        self.on_model_call(model, inputs, keeps_graph)
 
     def _label_weights(self, model: Any) -> None:
         self._models[id(model)] = weakref.ref(model)
@@ -168,6 +174,7 @@ class Training:
                 return run_backward(*args, **kwargs)
             if self._pass is not None:  # some jobs train a model that is in eval mode
                 self._pass["phase"], self._pass = "forward", None
+            self.on_backward(args[0] if args else ())
             self._enter("backward")
             self._ledger.work += 1
             self._ledger.backwards += 1

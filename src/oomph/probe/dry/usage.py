@@ -1,0 +1,79 @@
+"""Notes the user's own calls into their libraries, so that a fix can edit them. The format is `oomph.model.usage`."""
+
+import itertools
+import os
+import sys
+from typing import Any, Dict, Optional, Tuple
+
+from ..core import sites
+from ..core.masks import mask
+from ..core.versions import allocator_variables, imported_versions
+from .operations import plain
+
+WHAT = "the job's own calls"
+_MOST_INVOCATIONS = 200
+# Frames that only pass a call on: a subclass's constructor, a dataclass's, and a library's decorators.
+_PASSING_ON = (
+    "__init__",
+    "__post_init__",
+    "__new__",
+    "error_handler",
+    "insert_env_defaults",
+    "wrapper",
+    "wrapped_func",
+)
+
+Invocation = Dict[str, Any]
+
+
+class Usage:
+    def __init__(self, is_on_cpu: bool) -> None:
+        self.facts: Dict[str, Any] = {"is_on_cpu": is_on_cpu}
+        self.loaded: Optional[int] = None  # the batch size of the loader that was read last
+        self._invocations: Dict[Tuple[Any, ...], Invocation] = {}
+        self._first_variables = allocator_variables()
+
+    def note(self, role: str, name: str, values: Optional[Dict[str, Any]] = None, made: Any = None) -> None:
+        """`made` is the object under construction, whose own constructors are not the call that made it."""
+        frame, is_direct = _calling_frame(made)
+        if frame is None:
+            return
+        key = (role, name, frame.f_code, frame.f_lasti)
+        if key not in self._invocations and len(self._invocations) < _MOST_INVOCATIONS:
+            known = {name: plain(value, is_nested=True) for name, value in (values or {}).items()}
+            self._invocations[key] = dict(invocation_at(frame, role, name), is_direct=is_direct, values=known)
+
+    def record(self) -> Dict[str, Any]:
+        variables = allocator_variables()
+        return dict(
+            self.facts,
+            versions=imported_versions(),
+            variables={name: mask(value) for name, value in variables.items()},
+            variables_set_in_code=[name for name in variables if variables[name] != self._first_variables.get(name)],
+            invocations=list(self._invocations.values()),
+        )
+
+
+def _calling_frame(made: Any) -> Tuple[Any, bool]:
+    """The user's innermost frame, and whether nothing but wrappers stands between it and here."""
+    constructors = {getattr(vars(kind).get("__init__"), "__code__", None) for kind in type(made).__mro__}
+    frame: Any = sys._getframe(1)
+    is_direct = True
+    while frame is not None:
+        code = frame.f_code
+        if code not in constructors and not code.co_filename.startswith(sites.PROBE):
+            if sites.is_users(code.co_filename) and code.co_filename != "<string>":
+                return frame, is_direct
+            is_direct = is_direct and code.co_name in _PASSING_ON and (made is None or code.co_name != "__init__")
+        frame = frame.f_back
+    return None, False
+
+
+def invocation_at(frame: Any, role: str, name: str) -> Invocation:
+    """The call that this frame is making."""
+    code, end = frame.f_code, None
+    if hasattr(code, "co_positions"):
+        _, line, _, column = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
+        end = None if line is None or column is None else (line, column)
+    site = sites.site((os.path.abspath(code.co_filename), frame.f_lineno))
+    return {"role": role, "name": name, "site": site, "end": end}

@@ -1,0 +1,35 @@
+"""Sets an environment variable: in front of the command, or where the script sets it itself."""
+
+import ast
+
+from oomph.model.edit import Edit, Splice, command_text
+from oomph.model.job import Job
+from oomph.stacks.calls import literal
+from oomph.stacks.script import script_at
+
+
+def with_variable(job: Job, name: str, value: str) -> Edit | None:
+    says = f"{name}={value}"
+    if job.variables.get(name) == value:
+        return None
+    if name in job.variables_set_in_code:
+        return _in_code(job, name, value)
+    for word in job.command or ():
+        if word.startswith(f"{name}="):  # as after `env`, which would override a variable in front
+            text = command_text(job.command or ())
+            start = text.contents.index(word)
+            return Edit((Splice(text, start, start + len(word), says),), says=says)
+    return Edit(variables=((name, value),), says=says)
+
+
+def _in_code(job: Job, name: str, value: str) -> Edit | None:
+    """At the one line that gives it its present value."""
+    paths = [*(job.command or ()), *(invocation.site.file for invocation in job.invocations)]
+    splices = set()
+    for script in filter(None, map(script_at, paths)):
+        for node in ast.walk(script.tree):
+            if not isinstance(node, ast.Constant) or node.value != job.variables[name]:
+                continue
+            if name in script.code(script.statement_of(node)):
+                splices.add(script.replacing(node, literal(value)))
+    return Edit(tuple(splices), says=f"{name}={value}") if len(splices) == 1 else None

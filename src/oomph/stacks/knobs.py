@@ -1,0 +1,115 @@
+"""Edits by the job's own flags, keys and constants."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from oomph.model.edit import Edit
+from oomph.model.job import Job
+from oomph.model.knob import Knob, Setting
+from oomph.stacks.base import Editor
+
+_SPELLINGS = {
+    "bfloat16": ("bf16", "bfloat16", "bf16-mixed", "mixed_bfloat16"),
+    "float16": ("fp16", "float16", "16-mixed", "mixed_float16"),
+}
+
+
+def name_of(knob: Knob) -> str:
+    return knob.name.partition(" at ")[0]
+
+
+def key_of(knob: Knob) -> str:
+    """As a Python name, without its dashes or its section."""
+    return re.sub(r"\W+", "_", name_of(knob).rpartition(".")[2].lstrip("-")).lower()
+
+
+def turned(knob: Knob, value: int | bool | str) -> Edit | None:
+    """None if it has that value already."""
+    if isinstance(value, bool | str):
+        edit = knob.edit(value)
+        says = name_of(knob) if value is True else f"{name_of(knob)} {value}"
+        says = f"{says} on" if value is True and not says.startswith("-") else says
+    else:
+        edit = knob.edit_for(value)
+        number = max(value * knob.number // knob.stands_for, 1) if knob.stands_for and knob.number else value
+        says = " and ".join(
+            f"{name_of(part)} on"
+            if new is True
+            else f"{name_of(part)} from {part.shown(part.value)} to {part.shown(new)}"
+            for part, new in knob.values_at(number)
+            if new != part.value
+        )
+    return replace(edit, says=says) if edit.splices else None
+
+
+def in_force(job: Job, setting: Setting, seen: int | None) -> Knob | None:
+    """The likeliest knob that has the value which the run showed, or a multiple of it, as a batch for all GPUs has."""
+    knobs = [knob for knob in job.knobs_for(setting) if knob.number]
+    if seen is None:
+        return next(iter(knobs), None)
+    exact = [knob for knob in knobs if knob.number == seen]
+    return next(iter(exact or [knob for knob in knobs if knob.number and knob.number % seen == 0]), None)
+
+
+def rows(job: Job, setting: Setting, seen: int | None, value: int) -> Edit | None:
+    knob = in_force(job, setting, seen)
+    if knob is None or knob.number is None:
+        return None
+    return turned(knob, value * knob.number // seen if seen else value)
+
+
+def batch(job: Job, value: int) -> Iterator[Edit | None]:
+    yield rows(job, Setting.BATCH, job.training.batch, value)
+
+
+def evaluation_batch(job: Job, value: int) -> Iterator[Edit | None]:
+    """The evaluation set may be smaller than its batch."""
+    seen = job.training.evaluation_batch
+    knobs = [knob for knob in job.knobs_for(Setting.EVALUATION_BATCH) if (knob.number or 0) >= (seen or 1)]
+    knobs.sort(key=lambda knob: knob.number != seen)
+    yield from (turned(knob, value) for knob in knobs[:1])
+
+
+def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
+    batch_knob = in_force(job, Setting.BATCH, job.training.batch)
+    accumulation = in_force(job, Setting.ACCUMULATION, job.training.passes_per_update)
+    if batch_knob and accumulation and batch_knob.number and accumulation.number and batch_knob.number % pieces == 0:
+        smaller, more = (
+            turned(batch_knob, batch_knob.number // pieces),
+            turned(accumulation, accumulation.number * pieces),
+        )
+        yield smaller and more and smaller.plus(more)
+
+
+def switch(job: Job, setting: Setting) -> Edit | None:
+    for knob in job.knobs_for(setting):
+        if knob.value in (False, None, (0,)):
+            return turned(knob, 1 if knob.value == (0,) else True)
+    return None
+
+
+def sixteen_bits(job: Job, setting: Setting, dtype: str) -> Iterator[Edit | None]:
+    """By a switch that is named for this type, a choice of it, or a switch such as --amp that leaves it to the job."""
+    spellings = _SPELLINGS[dtype]
+    knobs = sorted(job.knobs_for(setting), key=lambda knob: key_of(knob).removeprefix("use_") not in spellings)
+    for knob in knobs:
+        key = key_of(knob)
+        choice = next((choice for choice in knob.choices if choice.lower() in spellings), None)
+        if choice:
+            yield turned(knob, choice)
+        elif isinstance(knob.value, str) and knob.value in ("float32", "fp32") and not knob.choices:
+            yield turned(knob, spellings[knob.value == "float32"])
+        elif knob.value is False and (job.has_bfloat16 is not False or not re.search(r"bf(?:loat)?16", key)):
+            yield turned(knob, True)
+
+
+def optimizer(job: Job, name: str) -> Iterator[Edit | None]:
+    for knob in job.knobs_for(Setting.OPTIMIZER)[:1]:
+        choices = {choice.lower(): choice for choice in knob.choices}
+        yield from (turned(knob, choices[lean]) for lean in dict.fromkeys((name, "sgd")) if lean in choices)
+
+
+def any_number(setting: Setting) -> Editor:
+    return lambda job, value: (turned(knob, value) for knob in job.knobs_for(setting)[:1])

@@ -1,0 +1,134 @@
+"""One of the user's Python files: its tree, and splices at the tree's nodes."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import accumulate
+
+from oomph.model.edit import Splice, Text, read_text
+from oomph.model.usage import Invocation
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_BYTE_ORDER_MARK = "\ufeff"
+
+Located = ast.expr | ast.stmt | ast.keyword
+
+
+class Script:
+    def __init__(self, text: Text) -> None:
+        self.text = text
+        code = text.contents.removeprefix(_BYTE_ORDER_MARK)
+        self._lines = _LINE.findall(code)
+        self._starts = list(accumulate(map(len, self._lines), initial=len(text.contents) - len(code)))
+        self.newline = next(iter(re.findall(r"\r\n?|\n", code[:10_000])), "\n")
+        # A byte that is no UTF-8 stands for one character, and so keeps every column in place.
+        with warnings.catch_warnings(action="ignore"):
+            self.tree = ast.parse(code.encode("utf-8", "replace").decode())
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Every word in the file, so that a new variable clashes with none."""
+        nodes = list(ast.walk(self.tree))
+        defined = (getattr(node, key, None) for node in nodes for key in ("id", "arg", "name", "asname"))
+        return {name for name in defined if isinstance(name, str)}
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def statement_of(self, node: ast.AST) -> ast.stmt:
+        return next(found for found in (node, *self.ancestors(node)) if isinstance(found, ast.stmt))
+
+    def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
+        parts = (part for _, part in ast.iter_fields(self.parents[statement]) if isinstance(part, list))
+        return next(part for part in parts if statement in part)
+
+    def start(self, node: Located) -> int:
+        return self._offset(node.lineno, node.col_offset)
+
+    def end(self, node: Located) -> int:
+        return self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
+
+    def _offset(self, line: int, column: int) -> int:
+        """The tree counts columns in bytes."""
+        return self._starts[line - 1] + len(self._lines[line - 1].encode("utf-8", "replace")[:column].decode())
+
+    def line_start(self, line: int) -> int:
+        return self._starts[line - 1]
+
+    def line_end(self, line: int) -> int:
+        """Before its ending."""
+        return self._starts[line - 1] + len(self._lines[line - 1].rstrip("\r\n"))
+
+    def code(self, node: Located) -> str:
+        return self.text.contents[self.start(node) : self.end(node)]
+
+    def before(self, node: Located) -> str:
+        """What stands before it on its line."""
+        return self.text.contents[self.line_start(node.lineno) : self.start(node)]
+
+    def indent_of(self, node: Located) -> str:
+        return self.before(node).removesuffix(self.before(node).lstrip())
+
+    def replacing(self, node: Located, new: str) -> Splice:
+        return Splice(self.text, self.start(node), self.end(node), new)
+
+    def inserting(self, offset: int, new: str) -> Splice:
+        return Splice(self.text, offset, offset, new)
+
+    def above(self, statement: ast.stmt, line: str) -> Splice:
+        """A new statement, just before this one."""
+        decorators = getattr(statement, "decorator_list", [])
+        if self.before(statement).strip():
+            return self.inserting(self.start(statement), f"{line}; ")
+        start = self.line_start(decorators[0].lineno if decorators else statement.lineno)
+        return self.inserting(start, self.indent_of(statement) + line + self.newline)
+
+    def unused(self, name: str) -> str:
+        numbered = (name if number == 1 else f"{name}_{number}" for number in range(1, len(self.names) + 2))
+        return next(candidate for candidate in numbered if candidate not in self.names)
+
+    def name_for(self, module: str) -> str | None:
+        """What the file's top level calls a package that it imports."""
+        for statement in self.tree.body:
+            for alias in statement.names if isinstance(statement, ast.Import) else ():
+                if alias.name == module or (alias.name.startswith(f"{module}.") and not alias.asname):
+                    return alias.asname or module
+        return None
+
+    def call_of(self, invocation: Invocation) -> ast.Call | None:
+        """The call that ran. Where the interpreter gave no column, it must be the only one of its name on the line."""
+        line = invocation.site.line
+        calls = [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]
+        calls = [call for call in calls if call.lineno <= line <= (call.end_lineno or line)]
+        if invocation.end:
+            calls = [call for call in calls if (call.end_lineno, call.end_col_offset) == invocation.end]
+        elif len(calls) > 1:
+            calls = [call for call in calls if called_name(call) == invocation.name]
+        return calls[0] if len(calls) == 1 else None
+
+
+def called_name(call: ast.Call) -> str:
+    """Its last part: `Adam`, of `torch.optim.Adam(...)`."""
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def script_at(path: str) -> Script | None:
+    """None if it cannot be read, or is no Python 3."""
+    text = read_text(path) if path.endswith(".py") else None
+    return _parsed(text) if text else None
+
+
+@lru_cache(maxsize=32)
+def _parsed(text: Text) -> Script | None:
+    try:
+        return Script(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
