@@ -26,6 +26,7 @@ _STACKS = [
     module.STACK
     for module in (trainer, lightning, old_keras, keras, old_pytorch, pytorch, tensorflow_1, tensorflow_2, jax)
 ]
+_TAKE_NONE = (Setting.MEMORY_CAP, Setting.EVALUATION_BATCH)  # lifted; and any that is small
 
 
 def recognised(clues: Clues) -> tuple[str, ...]:
@@ -49,7 +50,7 @@ def example(job: Job, slug: str, /, **values: object) -> str | None:
 def edits(job: Job, setting: Setting, value: int | bool | str | None) -> list[Edit]:
     """The safe ways to give this job's setting that value, in the order in which an expert would try them."""
     editor = next((stack.editors[setting] for stack in _stacks_of(job) if setting in stack.editors), None)
-    if editor is None or not job.command:
+    if editor is None or not job.command or (value is None and setting not in _TAKE_NONE):
         return []
     return list(dict.fromkeys(filter(None, editor(job, value))))
 

@@ -47,7 +47,7 @@ EXAMPLES: dict[str, Example] = {
 }
 
 
-_NUMBERS = (Setting.ACCUMULATION, Setting.IMAGE_SIZE, Setting.SEQUENCE_LENGTH, Setting.MODEL_SIZE, Setting.WORKERS)
+_NUMBERS = (Setting.ACCUMULATION, Setting.MODEL_SIZE, Setting.WORKERS)
 
 STACK = Stack(
     name="any",
@@ -61,6 +61,8 @@ STACK = Stack(
         Setting.PRECISION: lambda job, dtype: knobs.sixteen_bits(job, Setting.PRECISION, dtype),
         Setting.WEIGHT_TYPE: lambda job, dtype: knobs.sixteen_bits(job, Setting.WEIGHT_TYPE, dtype),
         Setting.OPTIMIZER: knobs.optimizer,
+        Setting.IMAGE_SIZE: knobs.input_size(Setting.IMAGE_SIZE),
+        Setting.SEQUENCE_LENGTH: knobs.input_size(Setting.SEQUENCE_LENGTH),
         **{setting: knobs.any_number(setting) for setting in _NUMBERS},
     },
 )

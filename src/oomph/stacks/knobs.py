@@ -64,12 +64,12 @@ def batch(job: Job, value: int) -> Iterator[Edit | None]:
     yield rows(job, Setting.BATCH, job.training.batch, value)
 
 
-def evaluation_batch(job: Job, value: int) -> Iterator[Edit | None]:
+def evaluation_batch(job: Job, value: int | None) -> Iterator[Edit | None]:
     """The evaluation set may be smaller than its batch."""
     seen = job.training.evaluation_batch
     knobs = [knob for knob in job.knobs_for(Setting.EVALUATION_BATCH) if (knob.number or 0) >= (seen or 1)]
     knobs.sort(key=lambda knob: knob.number != seen)
-    yield from (turned(knob, value) for knob in knobs[:1])
+    yield from (turned(knob, value) for knob in knobs[:1] if value)
 
 
 def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
@@ -109,6 +109,24 @@ def optimizer(job: Job, name: str) -> Iterator[Edit | None]:
     for knob in job.knobs_for(Setting.OPTIMIZER)[:1]:
         choices = {choice.lower(): choice for choice in knob.choices}
         yield from (turned(knob, choices[lean]) for lean in dict.fromkeys((name, "sgd")) if lean in choices)
+
+
+def input_size(setting: Setting) -> Editor:
+    """The value is the input's new side or length. A knob may be in other units, so it keeps its proportion to that."""
+
+    def editor(job: Job, value: int) -> Iterator[Edit | None]:
+        training = job.training
+        sides = [side for axis, side in enumerate(training.input_shape) if axis != training.batch_axis]
+        present = max(sides, default=0) if setting is Setting.IMAGE_SIZE else next(iter(sides), 0)
+        for knob in job.knobs_for(setting)[:1]:
+            # A greater length is a limit that the data did not reach.
+            is_limit = setting is Setting.SEQUENCE_LENGTH and (knob.number or 0) > present
+            if knob.number and present and not knob.stands_for and not is_limit:
+                yield turned(knob, max(value * knob.number // present, 1))
+            else:
+                yield turned(knob, value)
+
+    return editor
 
 
 def any_number(setting: Setting) -> Editor:

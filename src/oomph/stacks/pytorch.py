@@ -115,12 +115,13 @@ def checkpointed_blocks(job: Job) -> Edit | None:
     return Edit(remedies=(("checkpoint", names),), says=f"--apply checkpoint={names}") if names else None
 
 
-def evaluation_batch(job: Job, rows: int) -> Iterator[Edit | None]:
+def evaluation_batch(job: Job, rows: int | None) -> Iterator[Edit | None]:
     yield from knobs.evaluation_batch(job, rows)
     yield split_evaluation(rows)
 
 
-def split_evaluation(rows: int) -> Edit:
+def split_evaluation(rows: int | None) -> Edit:
+    rows = rows or _USUAL_ROWS
     argument = None if rows == _USUAL_ROWS else str(rows)
     return Edit(remedies=(("split-evaluation", argument),), says=f"--apply split-evaluation={rows}")
 

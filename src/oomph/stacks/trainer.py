@@ -138,7 +138,7 @@ def optimizer_in_place(job: Job, _: bool) -> Iterator[Edit | None]:
 
 def sequence_length(job: Job, length: int) -> Iterator[Edit | None]:
     """TRL's trainers cut each example themselves."""
-    yield from knobs.any_number(Setting.SEQUENCE_LENGTH)(job, length)
+    yield from knobs.input_size(Setting.SEQUENCE_LENGTH)(job, length)
     yield _set(job, "max_length", length) or _set(job, "max_seq_length", length)
 
 
@@ -151,7 +151,7 @@ STACK = Stack(
         Setting.BATCH: lambda job, rows: [_set(job, _BATCH, rows, Setting.BATCH)],
         Setting.MICRO_BATCHES: micro_batches,
         Setting.ACCUMULATION: lambda job, passes: [_set(job, _ACCUMULATION, passes, Setting.ACCUMULATION)],
-        Setting.EVALUATION_BATCH: lambda job, rows: [_set(job, _EVALUATION_BATCH, rows, Setting.EVALUATION_BATCH)],
+        Setting.EVALUATION_BATCH: lambda job, rows: [_set(job, _EVALUATION_BATCH, rows or 1, Setting.EVALUATION_BATCH)],
         Setting.PREDICTIONS_ON_HOST: lambda job, _: [_set(job, "eval_accumulation_steps", 1)],
         Setting.CHECKPOINTING: checkpointing,
         Setting.PRECISION: precision,
