@@ -1,4 +1,7 @@
-"""Sets up everything that the tests need, then runs them. Arguments go to pytest."""
+"""Sets up everything that the tests need, then runs them. Arguments go to pytest.
+
+With --quick it installs no framework, and runs only the tests that need none (see tests/quick.py).
+"""
 
 import compileall
 import os
@@ -33,20 +36,31 @@ def set_up_tensorflow_1() -> None:
     install(TF1, "tensorflow==1.15.5", "protobuf<3.21")
 
 
+def set_up_everything() -> None:
+    with ThreadPoolExecutor() as pool:
+        older = pool.submit(set_up_tensorflow_1)
+        install(MAIN, "--editable", ".[dev,frameworks]")
+        older.result()
+    if not shutil.which("chromium") and not shutil.which("chromium-browser"):
+        print("Chromium is not installed, so the HTML report will not be tested in a browser.")
+    # The tests start oomph hundreds of times, and each interpreter has its own bytecode.
+    compileall.compile_dir(ROOT / "src", quiet=1)
+    if python_in(TF1).exists():
+        guests = [ROOT / "src" / "oomph" / name for name in ("masks", "probe", "remedies")]
+        subprocess.run([python_in(TF1), "-m", "compileall", "-q", *guests], check=True)
+
+
 def main() -> int:
     if not python_in(MAIN).exists():
         venv.create(MAIN, with_pip=True)
     try:
-        with ThreadPoolExecutor() as pool:
-            older = pool.submit(set_up_tensorflow_1)
-            install(MAIN, "--editable", ".[dev,frameworks]")
-            older.result()
+        if "--quick" in sys.argv[1:]:
+            install(MAIN, "--editable", ".[dev]")
+        else:
+            set_up_everything()
     except subprocess.CalledProcessError:
         print("Setting up failed; the installer's message is above.", file=sys.stderr)
         return 2
-    if not shutil.which("chromium") and not shutil.which("chromium-browser"):
-        print("Chromium is not installed, so the HTML report will not be tested in a browser.")
-    compileall.compile_dir(ROOT / "src", quiet=1)  # the tests start oomph hundreds of times
     pytest = [python_in(MAIN), "-m", "pytest", "-n", "2", "--dist", "worksteal"]
     return subprocess.run([*pytest, *sys.argv[1:]], cwd=ROOT).returncode
 

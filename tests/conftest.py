@@ -4,6 +4,8 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.quick"]
+
 os.environ["COLUMNS"] = "80"  # text is wrapped to it, so it must not vary with the terminal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 
 import pytest
 from PIL import Image
@@ -72,13 +71,6 @@ def test_check_and_data_need_no_fork(tmp_path):
         assert summary in oomph_on("win32", tmp_path, verb, ".", "--jobs", "2").stdout
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_what_decides_whether_a_fork_is_safe_is_never_guessed(tmp_path, monkeypatch):
+def test_a_descriptors_path(tmp_path):
     with open(tmp_path / "open", "w") as file:
-        assert file.fileno() in linux.open_descriptors()
         assert linux.path_of(file.fileno()) == os.path.realpath(file.name)
-    assert linux.thread_count() >= threading.active_count()
-    monkeypatch.setattr(linux, "_SELF", "/nowhere")
-    for ask in (linux.open_descriptors, linux.thread_count):
-        with pytest.raises(OSError):
-            ask()

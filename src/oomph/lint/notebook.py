@@ -27,8 +27,8 @@ def code_cells(text: str) -> list[Cell]:
         if source is None:
             continue
         span = next(((start, end) for start, value, end in values if value == source), None)
-        if span is None:
-            raise ValueError(f"the source of cell {number} cannot be read")
+        if span is None or not cell.cell_type:
+            raise ValueError(f"cell {number} cannot be read")
         if cell.cell_type == "code":
             found.append(Cell(number, "".join(source), *span))
     return found

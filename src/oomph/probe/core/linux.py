@@ -94,11 +94,6 @@ def path_of(descriptor: int) -> str:
     return os.fsdecode(fcntl.fcntl(descriptor, _MACOS_GET_PATH, bytes(1024)).rstrip(b"\0"))
 
 
-def open_descriptors() -> List[int]:
-    """With the listing's own, which is closed by then. Raises OSError on other systems."""
-    return [int(name) for name in os.listdir(f"{_SELF}/fd")]
-
-
 def files_being_written() -> List[str]:
     """Those that this process has open or mapped for writing. A mapping outlives its descriptor."""
     import fcntl
@@ -112,11 +107,6 @@ def files_being_written() -> List[str]:
         rows = (line.rstrip("\n").split(None, 5) for line in file)
         found += [row[5] for row in rows if row[1] == "rw-s" and len(row) == 6]
     return found
-
-
-def thread_count() -> int:
-    """Native threads too. Raises OSError on other systems."""
-    return len(os.listdir(f"{_SELF}/task"))
 
 
 def level_3_cache() -> Optional[int]:

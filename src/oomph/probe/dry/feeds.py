@@ -10,6 +10,7 @@ class Feed:
     """This one reads a stream on. One that can look at its data set overrides `find_largest` and `drop`."""
 
     lead = 0  # batches that its reader may fetch before their turn
+    can_read_ahead = True
     ends_its_loop = False  # one that has no length of its own
     judges_sizes = False  # its facts say whether they vary, where a batch that is only short of rows does not
 
@@ -38,6 +39,9 @@ class Feed:
         self.waiting.extend(batch for batch in self._found for _ in range(times))
 
     def find_largest(self, most: Optional[int]) -> List[Any]:
+        if not self.can_read_ahead:
+            self.facts.update(varies=True, is_largest_seen=not self.may_vary, seen=self.reads, longest=self.largest[1])
+            return []
         self.facts["varies"] = self.varies
         survey = survey_of(self.read_on, self.largest, self.facts, keeps_last=False, most=most)
         self.varies = self.facts["varies"]

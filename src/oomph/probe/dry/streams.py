@@ -221,10 +221,8 @@ class Stream(Feed):
 class Unread(Feed):
     """A stream that cannot be read ahead. If its batches may differ, the ones that were skipped are a doubt."""
 
+    can_read_ahead = False
+
     def __init__(self, loops: Any, may_vary: bool) -> None:
         super().__init__(may_vary)
         loops.feeds.add(self)
-
-    def find_largest(self, most: Optional[int]) -> List[Any]:
-        self.facts.update(varies=True, is_largest_seen=not self.may_vary, seen=self.reads, longest=self.largest[1])
-        return []

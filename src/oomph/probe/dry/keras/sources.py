@@ -65,8 +65,9 @@ class Sources:
             return
         sources = self
 
-        def start(enqueuer: Any, workers: int = 1, max_queue_size: int = 10) -> None:
-            enqueuer.oomph_size = max_queue_size
+        def start(enqueuer: Any, *given: int, max_queue_size: int = 10, **_: int) -> None:
+            """Keras's arguments are `workers, max_queue_size`. Workers only compute the batches in the queue."""
+            enqueuer.oomph_size = given[1] if given[1:] else max_queue_size
 
         def get(enqueuer: Any) -> Stream:
             if isinstance(enqueuer, module.OrderedEnqueuer):
