@@ -8,13 +8,14 @@ import sys
 
 import pytest
 
-FRAMEWORKS = {
+_HEAVY = {
     "accelerate",
     "flax",
     "jax",
     "keras",
     "lightning",
     "optax",
+    "playwright",  # it starts a browser
     "tensorflow",
     "tf_keras",
     "torch",
@@ -44,7 +45,7 @@ class _Quick:
     def _skip_if_slow(self, event, arguments):
         if not self._is_in_a_test:
             return
-        if event == "import" and arguments[0].partition(".")[0] in FRAMEWORKS:
+        if event == "import" and arguments[0].partition(".")[0] in _HEAVY:
             pytest.skip(f"--quick: it imports {arguments[0]}", allow_module_level=True)
         if event in _STARTING and not (arguments and os.path.basename(str(arguments[0])) in _INSTANT_PROGRAMS):
             pytest.skip("--quick: it starts a process", allow_module_level=True)
