@@ -63,6 +63,13 @@ HINTS = {
     "check-arguments": Hint(
         "Print the failing call's shapes and types: look for an empty, huge or mismatched one.", "same"
     ),
+    "newer-environment": Hint(
+        "Make an environment with Python 3.7 and TensorFlow 1.15, which runs most older code. Plans need no GPU.",
+        "same",
+    ),
+    "convert-to-python-3": Hint(
+        "Convert the source. Each changed file is kept as .bak. Then look for any / that must now be //.", "same"
+    ),
     "free-disk": Hint("Free some disk space, or write somewhere else.", "same"),
     "more-open-files": Hint("Raise the limit on open files, and copy any loader tensor that you keep.", "same"),
     "raise-quota": Hint("Send less at once, retry later, or raise the service's limit.", "same"),

@@ -42,6 +42,9 @@ EXAMPLES: dict[str, Example] = {
     "map-colours": 'rgb = np.array(mask.convert("RGB"))\n'
     "labels = (rgb[:, :, None] == np.array(class_colours)).all(-1).argmax(-1)",
     "convert-on-load": 'image = Image.open(path).convert("RGB")',
+    "newer-environment": "conda create -y -n tf1 -c conda-forge python=3.7 pip\nconda activate tf1\n"
+    'pip install tensorflow==1.15.5 "protobuf<3.21" "h5py<3"  # and what else the job imports',
+    "convert-to-python-3": "python -m lib2to3 -w .  # with Python 3.12 or earlier",
     "free-disk": "df -h",
     "more-open-files": "ulimit -n 65535",
 }

@@ -69,7 +69,7 @@ def limits_of(recording: Recording) -> tuple[list[str], list[str]]:
     if not recording.processes:
         doubts.append(
             "oomph never got into a Python process. It needs Python 3.6 or later, started on this machine "
-            "without -I, -E or -S, and with PYTHONPATH kept."
+            "without -I, -E or -S, and with PYTHONPATH kept. For a job on Python 2, oomph plan gives the way forward."
         )
     elif not overview.steps:
         doubts.append(

@@ -11,6 +11,7 @@ from oomph.doctor.advice import advised, with_next_step
 from oomph.doctor.plan.doubts import assumed_in, doubts_of, failed_in, notes_of
 from oomph.doctor.plan.history import histories_of
 from oomph.doctor.plan.limits import with_other_limits
+from oomph.doctor.plan.old_code import with_way_forward
 from oomph.doctor.plan.peak import peak_of
 from oomph.doctor.plan.summary import summary_of
 from oomph.model.device import Device
@@ -87,7 +88,7 @@ class Planned:
         else:
             summary = f"Cannot tell: {doubts[0]}"
             report = PlanReport(command="plan", verdict="cannot-tell", summary=summary, notes=notes, plan=plan)
-        return with_other_limits(report, run, self._ram)
+        return with_way_forward(with_other_limits(report, run, self._ram), run)
 
     def _judged_report(self, judged: Judgement, plan: Plan) -> PlanReport:
         record, doubts = judged.timeline.record, list(plan.doubts)

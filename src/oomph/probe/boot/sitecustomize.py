@@ -40,6 +40,10 @@ def _restore_the_scripts_path():
 def _guard_or_stop():
     # type: () -> None
     """A dry run that went on without its guard would save empty weights over real ones."""
+    if tuple(sys.version_info) < (3, 6):
+        version = ".".join(map(str, sys.version_info[:2]))
+        sys.stderr.write("oomph: stopped, because this is Python " + version + ", and a dry run needs 3.6 or later\n")
+        os._exit(3)
     try:
         _load_probe()
         __import__("_oomph_probe.guard").guard.install_as_told(os.environ["OOMPH_GUARD"])

@@ -14,10 +14,7 @@ def attach(run: DryRun) -> None:
         if version is None:
             return  # a library's stand-in for the package
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST:
-            run.refuse(
-                f"a dry run needs TensorFlow 1.14 or later, and this job has {version}. It needs no GPU, so plan it in "
-                "an environment with tensorflow==1.15.5. oomph run works with this version"
-            )
+            run.refuse(f"a dry run needs TensorFlow 1.14 or later, and this job has {version}")
         try:
             from .install import install
 
