@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 
 from oomph.changes.base import Change, Form
+from oomph.model.edit import Edit
+from oomph.model.symptom import Sign
+from oomph.stacks.detaching import detached
 from oomph.clues.case import Case
 from oomph.clues.growth import growth_of, is_a_librarys, without_growth
 
 
 class DropHistory(Change):
     slug = "drop-history"
-    action = "Keep numbers from step to step, not tensors."
+    action = "Keep the values from step to step, without their history."
     results = "same"
     causes = {"retained-graph": 10, "tensor-leak": 20, "host-leak": 60}
 
@@ -21,3 +24,10 @@ class DropHistory(Change):
 
     def forms(self, case: Case) -> Iterator[Form]:
         yield Form(memory=without_growth(case))
+
+    def edits(self, case: Case, form: Form) -> list[Edit]:
+        growth, site = case.symptom.growth, case.site
+        if case.symptom.sign is not Sign.HISTORY_GROWS or growth is None or site is None:
+            return []
+        edit = detached(site, growth.name, case.job.sources)
+        return [edit] if edit else []

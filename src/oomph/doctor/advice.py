@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,8 +15,9 @@ from oomph.changes.base import HINTS_PLACE
 from oomph.clues.case import Case
 from oomph.model.evidence import Evidence
 from oomph.model.failure import Facts
+from oomph.model.patches import UnpatchableError, patch_of
 from oomph.model.proposal import Proposal
-from oomph.model.report import HARM, Finding, Remedy
+from oomph.model.report import HARM, Finding, Fix, Remedy
 from oomph.model.symptom import Sign, Symptom
 from oomph.model.units import format_bytes
 
@@ -55,6 +57,18 @@ def advised(case: Case) -> list[Finding]:
     findings = causes.diagnose(case)
     offers = _offers(case, findings)
     return [_with_remedies(case, finding, offers, is_first=finding is findings[0]) for finding in findings]
+
+
+def untried_fix(case: Case) -> Fix | None:
+    """For a job that really ran, and so cannot be run again: only an edit that is known to leave the results alone."""
+    findings = causes.diagnose(case)[:1]
+    for offer in _offers(case, findings) if case.job.command else ():
+        best = offer.best
+        if best.edit and best.edit.files and best.results == "same":
+            with suppress(UnpatchableError):
+                command = best.edit.command(case.job.command or ())
+                return Fix(best.summary, patch_of(best.edit), command, best.results, verified=False)
+    return None
 
 
 def _offers(case: Case, findings: list[Finding]) -> list[Offer]:

@@ -45,6 +45,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
     card: Device | None = None
     command: tuple[str, ...] | None = None  # known only of a job that oomph ran; empty for one watched from inside
     script: str | None = None
+    sources: tuple[str, ...] = ()  # the paths of its own Python files
     in_notebook: bool = False
     windows: bool = False
     training: Training = Training()

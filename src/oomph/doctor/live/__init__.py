@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from oomph.causes import failure_of
 from oomph.clues.case import Case
-from oomph.doctor.advice import advised
+from oomph.doctor.advice import advised, untried_fix
 from oomph.doctor.failures import explain
 from oomph.doctor.live.alive import what_was_alive
 from oomph.doctor.live.applied import changes_made
@@ -49,6 +49,7 @@ def report_on(recording: Recording, read_error: ReadError, command: str, knobs: 
         memory=ending.memory if ending else (),
         peak=next(filter(None, map(what_was_alive, recording.processes)), None),
         findings=tuple(findings),
+        fix=untried_fix(faults[0][0]) if faults else None,
         run=overview,
         notes=(*(f"Also, {doubt}" for doubt in doubts), *changes_made(recording), *notes),
         histories=histories_of(recording),

@@ -20,7 +20,9 @@ ReadError = Callable[[str], Evidence]  # reads an exception's text as a log
 def while_running(recording: Recording, stream: ProcessStream) -> Evidence:
     """What went wrong in one process without ending it."""
     symptoms = (non_finite_symptom(stream, recording), *growth_symptoms(stream, recording))
-    return Evidence(stream.name, job_of(recording, stream), tuple(filter(None, symptoms)))
+    sources = tuple(dict.fromkeys(path for found in recording.discoveries for path in found.files))
+    job = replace(job_of(recording, stream), sources=sources)
+    return Evidence(stream.name, job, tuple(filter(None, symptoms)))
 
 
 def at_the_end(recording: Recording, read_error: ReadError, knobs: tuple[Knob, ...]) -> list[Evidence]:
