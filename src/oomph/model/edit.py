@@ -42,6 +42,7 @@ class Edit(Struct, frozen=True):
     variables: tuple[tuple[str, str], ...] = ()  # of the environment
     remedies: tuple[tuple[str, str | None], ...] = ()  # for oomph run --apply, each with its argument
     says: str = ""  # what it does, in the user's names: "batch_size from 16 to 8", "foreach=False in Adam(...)"
+    alters: str = ""  # a sentence, if this way of making a change alters training where another way need not
 
     def plus(self, other: "Edit") -> "Edit | None":
         """None if the two change the same characters in different ways."""
@@ -49,7 +50,8 @@ class Edit(Struct, frozen=True):
         if any(ours.overlaps(theirs) for ours in self.splices for theirs in added):
             return None
         says = " and ".join(filter(None, [self.says, other.says]))
-        return Edit(self.splices + added, self.variables + other.variables, self.remedies + other.remedies, says)
+        variables, remedies = self.variables + other.variables, self.remedies + other.remedies
+        return Edit(self.splices + added, variables, remedies, says, self.alters or other.alters)
 
     @property
     def texts(self) -> dict[Text, Text]:

@@ -72,6 +72,17 @@ class Settings(Event, frozen=True, tag="settings"):
     discovery: Discovery
 
 
+class Setup(Event, frozen=True, tag="setup"):
+    """What was known of the job at some moment. Later ones add to it."""
+
+    versions: dict[str, str] = {}
+    variables: dict[str, str] = {}  # the allocators' own
+    optimizer: str | None = None
+    api: str | None = None  # of the library whose loop trains
+    site: Site | None = None  # that started this loop
+    values: dict[str, bool | int | float | str | None] = {}  # its arguments
+
+
 class Clock(Event, frozen=True, tag="clock"):
     """Steps are counted from nothing again, by a better sign of a step."""
 

@@ -1,11 +1,12 @@
 """Changes the arguments of a call that the user wrote, and that really ran."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from oomph.model.edit import Edit, Splice
 from oomph.model.job import Job
+from oomph.model.operations import Plain
 from oomph.model.usage import Invocation
 from oomph.stacks.script import Script, called_name, script_at
 
@@ -13,11 +14,8 @@ from oomph.stacks.script import Script, called_name, script_at
 class UsersCall(NamedTuple):
     script: Script
     node: ast.Call
-    invocation: Invocation
-
-    @property
-    def name(self) -> str:
-        return f"{called_name(self.node) or self.invocation.name}(...)"
+    callee: str
+    values: Mapping[str, Plain]  # that its arguments came to
 
     def argument(self, name: str, position: int | None = None) -> ast.expr | None:
         given = next((keyword.value for keyword in self.node.keywords if keyword.arg == name), None)
@@ -30,14 +28,16 @@ class UsersCall(NamedTuple):
         """None if the argument may be among some that are unpacked."""
         written, old = literal(value), self.argument(name, position)
         if old is not None:
-            was = self.invocation.values.get(name)
+            was = self.values.get(name)
             was_shown = self.script.code(old) if was is None or isinstance(old, ast.Constant) else was
             return Edit((self.script.replacing(old, written),), says=f"{name} from {was_shown} to {written}")
         may_be_positional = position is not None and any(isinstance(given, ast.Starred) for given in self.node.args)
         if may_be_positional or any(keyword.arg is None for keyword in self.node.keywords):
             return None
         added = self._adding(f"{name}={written}")
-        return Edit((added,), says=f"{name}={written} in {self.name}") if added else None
+        return (
+            Edit((added,), says=f"{name}={written} in {called_name(self.node) or self.callee}(...)") if added else None
+        )
 
     def _adding(self, keyword: str) -> Splice | None:
         """A pure insertion, so that several can be added up."""
@@ -65,7 +65,7 @@ def literal(value: object) -> str:
 def users_call(invocation: Invocation) -> UsersCall | None:
     script = script_at(invocation.site.file) if invocation.is_direct else None
     node = script.call_of(invocation) if script else None
-    return UsersCall(script, node, invocation) if script and node else None
+    return UsersCall(script, node, invocation.name, invocation.values) if script and node else None
 
 
 def only_call(job: Job, role: str) -> UsersCall | None:

@@ -5,7 +5,7 @@ import ast
 from oomph.model.edit import Edit, Splice, command_text
 from oomph.model.job import Job
 from oomph.stacks.calls import literal
-from oomph.stacks.script import script_at
+from oomph.stacks.script import scripts_of
 
 
 def with_variable(job: Job, name: str, value: str) -> Edit | None:
@@ -24,9 +24,8 @@ def with_variable(job: Job, name: str, value: str) -> Edit | None:
 
 def _in_code(job: Job, name: str, value: str) -> Edit | None:
     """At the one line that gives it its present value."""
-    paths = [*(job.command or ()), *(invocation.site.file for invocation in job.invocations)]
     splices = set()
-    for script in filter(None, map(script_at, paths)):
+    for script in scripts_of(job):
         for node in ast.walk(script.tree):
             if not isinstance(node, ast.Constant) or node.value != job.variables[name]:
                 continue

@@ -1,6 +1,14 @@
 """JAX, with Optax."""
 
+from collections.abc import Iterator
+
+from oomph.model.edit import Edit
+from oomph.model.job import Job
+from oomph.model.knob import Setting
 from oomph.stacks.base import Example, Stack
+from oomph.stacks.donation import donating
+from oomph.stacks.environment import with_variable
+from oomph.stacks.script import scripts_of
 
 EXAMPLES: dict[str, Example] = {
     "smaller-batch": "batch = jax.tree_util.tree_map(lambda a: a[i:i + $batch], data)",
@@ -20,4 +28,22 @@ EXAMPLES: dict[str, Example] = {
 }
 
 
-STACK = Stack(name="jax", is_used=lambda clues: clues.framework == "jax", examples=EXAMPLES)
+def fraction_variable(job: Job) -> str:
+    """jaxlib refuses the two names together. The old one is deprecated, but is the one that every version reads."""
+    old, new = "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"
+    is_new = new in job.variables or (job.version_of("jaxlib") or job.version_of("jax") or ()) >= (0, 5)
+    return new if is_new and old not in job.variables else old
+
+
+def memory_cap(job: Job, _: None) -> Iterator[Edit | None]:
+    """The rest is for the context and CUDA's libraries."""
+    if not job.is_on_cpu:
+        yield from (with_variable(job, fraction_variable(job), share) for share in ("0.9", "0.95"))
+
+
+STACK = Stack(
+    name="jax",
+    is_used=lambda clues: clues.framework == "jax",
+    examples=EXAMPLES,
+    editors={Setting.MEMORY_CAP: memory_cap, Setting.DONATION: lambda job, _: map(donating, scripts_of(job))},
+)

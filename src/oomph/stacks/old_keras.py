@@ -1,5 +1,8 @@
 """Keras on TensorFlow 1."""
 
+from oomph.model.edit import Edit
+from oomph.model.job import Job
+from oomph.model.knob import Setting
 from oomph.stacks import keras, tensorflow_1
 from oomph.stacks.base import Clues, Example, Stack
 
@@ -17,4 +20,13 @@ def is_used(clues: Clues) -> bool:
     return keras.is_any_keras(clues) and tensorflow_1.is_used(clues)
 
 
-STACK = Stack(name="keras-tf1", is_used=is_used, examples=EXAMPLES)
+def evaluation_batch(job: Job, rows: int | None) -> list[Edit | None]:
+    return [*keras.evaluation_batch(job, rows), *tensorflow_1.evaluation_batch(job, rows)]
+
+
+STACK = Stack(
+    name="keras-tf1",
+    is_used=is_used,
+    examples=EXAMPLES,
+    editors={Setting.BATCH: keras.batch, Setting.EVALUATION_BATCH: evaluation_batch},
+)

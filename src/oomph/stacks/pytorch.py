@@ -4,10 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.knob import Setting
-from oomph.stacks import knobs, old_pytorch
+from oomph.stacks import knobs, old_pytorch, remedies
 from oomph.stacks.base import Clues, Example, Stack
 from oomph.stacks.calls import in_each, only_call, together, users_call
 from oomph.stacks.environment import with_variable
@@ -16,7 +18,7 @@ from oomph.stacks.loop_pieces import in_pieces
 from oomph.stacks.region import NotSafe, region_of
 from oomph.stacks.script import called_name, script_at
 
-_USUAL_ROWS = 256  # of split-evaluation
+_MAY_CHANGE_UPDATES = "The loop seems to count batches, or not to divide its loss, so its updates would change."
 _FIRST_WITH_ADAFACTOR = (2, 5)
 _ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")  # the first that is set hides the other
 
@@ -74,7 +76,10 @@ def loader_batch(job: Job, rows: int) -> Edit | None:
 
 def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
     by_knobs, by_patch = list(knobs.micro_batches(job, pieces)), [in_pieces(job, pieces)]
-    yield from by_knobs + by_patch if accumulation_keeps_updates(job) else by_patch + by_knobs
+    if accumulation_keeps_updates(job):
+        yield from by_knobs + by_patch
+    else:
+        yield from by_patch + [edit and replace(edit, alters=_MAY_CHANGE_UPDATES) for edit in by_knobs]
 
 
 def accumulation_keeps_updates(job: Job) -> bool:
@@ -107,27 +112,12 @@ def precision(job: Job, dtype: str) -> Iterator[Edit | None]:
 
 def checkpointing(job: Job, _: bool) -> Iterator[Edit | None]:
     yield knobs.switch(job, Setting.CHECKPOINTING)
-    yield checkpointed_blocks(job)
-
-
-def checkpointed_blocks(job: Job) -> Edit | None:
-    names = ",".join(job.training.blocks)
-    return Edit(remedies=(("checkpoint", names),), says=f"--apply checkpoint={names}") if names else None
+    yield remedies.checkpoint(job)
 
 
 def evaluation_batch(job: Job, rows: int | None) -> Iterator[Edit | None]:
     yield from knobs.evaluation_batch(job, rows)
-    yield split_evaluation(rows)
-
-
-def split_evaluation(rows: int | None) -> Edit:
-    rows = rows or _USUAL_ROWS
-    argument = None if rows == _USUAL_ROWS else str(rows)
-    return Edit(remedies=(("split-evaluation", argument),), says=f"--apply split-evaluation={rows}")
-
-
-def evaluation_without_gradients(job: Job, _: bool) -> Iterator[Edit]:
-    yield Edit(remedies=(("no-grad-evaluation", None),), says="--apply no-grad-evaluation")
+    yield remedies.split_evaluation(rows)
 
 
 def optimizer_in_place(job: Job, _: bool) -> Iterator[Edit | None]:
@@ -148,7 +138,7 @@ def optimizer(job: Job, name: str) -> Iterator[Edit | None]:
         if torch and not has_rates and not isinstance(weights, ast.GeneratorExp):
             kept = f", weight_decay={call.script.code(decay)}" if decay else ""
             new = f"{torch}.optim.Adafactor({call.script.code(weights)}{kept})"
-            says = f"Adafactor, at its own learning rate, in place of {call.invocation.name}"
+            says = f"Adafactor, at its own learning rate, in place of {call.callee}"
             yield Edit((call.script.replacing(call.node, new),), says=says)
 
 
@@ -195,7 +185,7 @@ STACK = Stack(
         Setting.PRECISION: precision,
         Setting.CHECKPOINTING: checkpointing,
         Setting.EVALUATION_BATCH: evaluation_batch,
-        Setting.EVALUATION_WITHOUT_GRADIENTS: evaluation_without_gradients,
+        Setting.EVALUATION_WITHOUT_GRADIENTS: lambda job, _: [remedies.no_grad_evaluation()],
         Setting.OPTIMIZER_IN_PLACE: optimizer_in_place,
         Setting.OPTIMIZER: optimizer,
         Setting.WORKERS: workers,

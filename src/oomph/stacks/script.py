@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from oomph.model.edit import Splice, Text, read_text
+from oomph.model.job import Job
 from oomph.model.usage import Invocation
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -124,6 +125,12 @@ def script_at(path: str) -> Script | None:
     """None if it cannot be read, or is no Python 3."""
     text = read_text(path) if path.endswith(".py") else None
     return _parsed(text) if text else None
+
+
+def scripts_of(job: Job) -> list[Script]:
+    """Those that its command names, and those that it was seen to call a library from."""
+    paths = [*(job.command or ()), *(invocation.site.file for invocation in job.invocations)]
+    return list(dict.fromkeys(filter(None, map(script_at, dict.fromkeys(paths)))))
 
 
 @lru_cache(maxsize=32)

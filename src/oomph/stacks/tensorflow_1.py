@@ -1,6 +1,14 @@
 """TensorFlow graphs that run in a session."""
 
+import ast
+from collections.abc import Iterator
+
+from oomph.model.edit import Edit
+from oomph.model.job import Job
+from oomph.model.knob import Setting
+from oomph.stacks import knobs, remedies
 from oomph.stacks.base import Clues, Example, Stack
+from oomph.stacks.script import scripts_of
 
 _SESSION_MARKS = ("client session py", "sess run", "session run", "caused by op", "graph def", "feed dict")
 _EAGER_MARKS = ("eager", "tf function", "graph execution error", "op inference", "keras src")
@@ -33,4 +41,28 @@ def is_used(clues: Clues) -> bool:
     return bool(clues.apis & {"tf1", "keras-tf1"}) or clues.logs(*_SESSION_MARKS) or may_be_a_graph
 
 
-STACK = Stack(name="tf1", is_used=is_used, examples=EXAMPLES)
+def evaluation_batch(job: Job, rows: int | None) -> Iterator[Edit | None]:
+    yield from knobs.evaluation_batch(job, rows)
+    yield remedies.split_evaluation(rows)
+
+
+def memory_cap(job: Job, _: None) -> Iterator[Edit]:
+    """At the one place where the session's fraction is set, as a keyword or as a field."""
+    name = "per_process_gpu_memory_fraction"
+    splices = []
+    for script in scripts_of(job):
+        for node in ast.walk(script.tree):
+            is_keyword = isinstance(node, ast.keyword) and node.arg == name
+            is_field = isinstance(node, ast.Assign) and getattr(node.targets[0], "attr", None) == name
+            if isinstance(node, ast.keyword | ast.Assign) and (is_keyword or is_field):
+                splices.append(script.replacing(node.value, "0"))
+    if len(splices) == 1:
+        yield Edit(tuple(splices), says=f"{name} to 0, which sets no limit")
+
+
+STACK = Stack(
+    name="tf1",
+    is_used=is_used,
+    examples=EXAMPLES,
+    editors={Setting.EVALUATION_BATCH: evaluation_batch, Setting.MEMORY_CAP: memory_cap},
+)

@@ -1,7 +1,14 @@
 """TensorFlow that runs eagerly, or in tf.function."""
 
+import ast
+from collections.abc import Iterator
+
+from oomph.model.edit import Edit
+from oomph.model.job import Job
+from oomph.model.knob import Setting
 from oomph.stacks import tensorflow_1
 from oomph.stacks.base import Clues, Example, Stack
+from oomph.stacks.script import called_name, scripts_of
 
 EXAMPLES: dict[str, Example] = {
     "pooled-allocator": "TF_GPU_ALLOCATOR=cuda_malloc_async",
@@ -30,4 +37,18 @@ def is_used(clues: Clues) -> bool:
     return clues.framework == "tensorflow" and not tensorflow_1.is_used(clues)
 
 
-STACK = Stack(name="tf2", is_used=is_used, examples=EXAMPLES)
+def memory_cap(job: Job, _: None) -> Iterator[Edit]:
+    """At the one logical device. Several share the card on purpose."""
+    splices = [
+        script.replacing(keyword.value, "None")
+        for script in scripts_of(job)
+        for call in ast.walk(script.tree)
+        if isinstance(call, ast.Call) and called_name(call).endswith("DeviceConfiguration")
+        for keyword in call.keywords
+        if keyword.arg == "memory_limit"
+    ]
+    if len(splices) == 1:
+        yield Edit(tuple(splices), says="memory_limit=None")
+
+
+STACK = Stack(name="tf2", is_used=is_used, examples=EXAMPLES, editors={Setting.MEMORY_CAP: memory_cap})

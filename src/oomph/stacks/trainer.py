@@ -9,7 +9,7 @@ from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.knob import Setting
 from oomph.model.operations import Plain
-from oomph.stacks import knobs, pytorch
+from oomph.stacks import knobs, pytorch, remedies
 from oomph.stacks.base import Clues, Example, Stack
 from oomph.stacks.calls import literal, only_call, together
 
@@ -115,7 +115,7 @@ def checkpointing(job: Job, _: bool) -> Iterator[Edit | None]:
         call, old, new = only_call(job, "training-arguments"), "gradient_checkpointing", "activation_checkpointing"
         name = new if new in _values(job) and not (call and call.argument(old)) else old
         yield _set(job, name, True, Setting.CHECKPOINTING)
-    yield pytorch.checkpointed_blocks(job)
+    yield remedies.checkpoint(job)
 
 
 def precision(job: Job, dtype: str) -> Iterator[Edit | None]:

@@ -36,7 +36,7 @@ def live_roots(frames: Iterable[FrameType], with_libraries: bool = False) -> Ite
     for frame in running:
         code = frame.f_code
         if code.co_flags & _CO_OPTIMIZED and (_is_users(frame) or with_libraries):
-            for name, value in _locals_of(frame).items():
+            for name, value in locals_of(frame).items():
                 yield Variable(name, code.co_filename, code.co_name), value
     yield from _handed_over([frame for frame in running if not _is_users(frame)])
 
@@ -44,7 +44,7 @@ def live_roots(frames: Iterable[FrameType], with_libraries: bool = False) -> Ite
 def _handed_over(frames: List[FrameType]) -> Iterator[Tuple[Variable, Any]]:
     """Objects of the user's classes that only a library holds, as after `Trainer(callbacks=[Mine()]).fit(Model())`."""
     methods = [f for f in frames if "self" in f.f_code.co_varnames and not f.f_code.co_filename.startswith(sites.PROBE)]
-    queue: Deque[Any] = deque(_locals_of(frame).get("self") for frame in methods)
+    queue: Deque[Any] = deque(locals_of(frame).get("self") for frame in methods)
     seen: Dict[int, Any] = {}
     while queue and len(seen) < _MOST_SEARCHED:
         value = queue.popleft()
@@ -64,7 +64,7 @@ def _is_users(frame: FrameType) -> bool:
     return sites.is_users(frame.f_code.co_filename)
 
 
-def _locals_of(frame: FrameType) -> Dict[str, Any]:
+def locals_of(frame: FrameType) -> Dict[str, Any]:
     """Before Python 3.13, reading f_locals leaves a copy on the frame, which would keep tensors alive."""
     left_on_frame = frame.f_locals
     copy = dict(left_on_frame)

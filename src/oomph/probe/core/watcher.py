@@ -9,8 +9,10 @@ from . import linux, sites
 from .budget import Budget
 from .growth import Growth
 from .hooks import Hooks
+from .masks import mask
 from .numbers import Numbers
 from .recorder import Recorder
+from .versions import allocator_variables, imported_versions
 
 # What can mark a step, weakest first. The strongest that a job has shown is its clock.
 CALL, GRADIENT, UPDATE, MANUAL = range(4)
@@ -66,6 +68,12 @@ class Watcher:
             self._frameworks[dialect] = {"dialect": dialect, "name": framework, "version": str(version)}
             self.recorder.write("framework", **self._frameworks[dialect])
             self.record_settings()
+            self.record_setup()
+
+    def record_setup(self, **facts: Any) -> None:
+        variables = {name: mask(value) for name, value in allocator_variables().items()}
+        if not self.recorder.is_worker:
+            self.recorder.write("setup", versions=imported_versions(), variables=variables, **facts)
 
     def record_settings(self) -> None:
         """Early, in case the job is killed, and again if more has been found since."""

@@ -21,6 +21,7 @@ from ..guard import made_up
 from .branches import Branches
 from .buffers import Buffers
 from .entry import rewrite_users_code
+from .keras import usage as keras_usage
 from .keras.sources import Sources
 from .ledger import Ledger, Place
 from .loops import Loops
@@ -72,6 +73,7 @@ class DryRun:
 
     def start(self) -> None:
         rewrite_users_code(self.loops, self.made_up, Sources(self.loops, self.buffers, self.hooks), self._leave)
+        keras_usage.attach(self.usage, self.hooks)
         never_wait_for_a_full_queue(lambda: bool(self.loops.cuts))
         random.seed(0)  # so that a job that sets no seed gets the same answer each time
         self.hooks.after_import("numpy.random", "random numbers", lambda module: module.seed(0))

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from typing import Any, Dict, Iterator, Optional
+from typing import Any, Dict, Iterator, Optional, Set
 
 from ..core import sites, source
 from ..core.growth import Holder
@@ -10,6 +10,7 @@ from ..core.roots import Variable
 from ..core.watcher import CALL, GRADIENT, UPDATE, Watcher
 from . import compat
 from .numerics import Numerics
+from .setup import running_trainer
 from .tensors import measure_tensor
 
 _SETTLED_STEP = 4
@@ -20,6 +21,7 @@ class Adapter:
         self._watcher, self._torch = watcher, torch
         self._numerics = Numerics(watcher, torch)
         self._described_datasets = 0
+        self._described: Set[Optional[str]] = set()
         self._device: Optional[int] = None
         self._totals: Dict[int, int] = {}
         self._dataset: Any = lambda: None
@@ -70,7 +72,17 @@ class Adapter:
 
     def _stepped(self, optimizer: Any, *args: Any) -> None:
         self._tick(UPDATE, "optimizer steps", id(optimizer))
+        self._describe_training(type(optimizer).__name__)
         self._watcher.hooks.attempt("NaN in PyTorch", self._numerics.between_steps)
+
+    def _describe_training(self, optimizer: Optional[str]) -> None:
+        """At the first batch, since the job may not get through it, and again at the first update."""
+        if optimizer not in self._described and len(self._described) < 2:
+            self._described.add(optimizer)
+            watcher = self._watcher
+            watcher.hooks.attempt(
+                "the job's setup", lambda: watcher.record_setup(optimizer=optimizer, **running_trainer())
+            )
 
     def _before_backward(self, tensors: Any = None, *args: Any, **kwargs: Any) -> None:
         self._watcher.hooks.attempt("NaN in PyTorch", self._numerics.before_backward, tensors)
@@ -82,6 +94,8 @@ class Adapter:
 
     def _loading(self, iterator: Any) -> None:
         self._tick(CALL, "loader batches")
+        if not self._described:
+            self._describe_training(None)
 
     def _fetching(self, fetcher: Any, *args: Any) -> None:
         if self._torch.utils.data.get_worker_info() is not None:

@@ -22,7 +22,6 @@ _PRODUCTS = re.compile(
 _CONVOLUTIONS = re.compile(r"^convolution$|^_?(?:Fused|Depthwise)?Conv[23][Dd](?:Native)?$|^conv_general")
 _SEQUENCE_LAYERS = re.compile(r"^embedding$|attention|^cudnn_(?:lstm|gru|rnn)|rnn_layer|Gather|RNN|LSTM|^gather$")
 _DRAWS = re.compile(r"Random|TruncatedNormal|Multinomial|random_bits|threefry")
-_SQUEEZED_SIDE = 1  # TensorFlow computes a convolution over a sequence as one over an image of this height
 
 
 def job_of(run: DryRun, record: Record, card: Device | None = None) -> Job:
@@ -33,6 +32,7 @@ def job_of(run: DryRun, record: Record, card: Device | None = None) -> Job:
     passes = usage.passes
     if framework == "pytorch":
         steps = PyTorchSteps(record)
+        training = replace(training, blocks=_blocks({origin.module for origin in record.origins}))
         training, passes = steps.complete(training), steps.passes()
     else:
         training = _of_a_program(record, training)
@@ -47,10 +47,16 @@ def job_of(run: DryRun, record: Record, card: Device | None = None) -> Job:
         is_on_cpu=usage.is_on_cpu,
         variables=usage.variables,
         variables_set_in_code=usage.variables_set_in_code,
-        invocations=(*usage.invocations, *caps),
+        invocations=(*usage.invocations, *caps, *_steps_of(record)),
         passes=passes,
     )
     return stacks.completed(job)
+
+
+def _steps_of(record: Record) -> list[Invocation]:
+    """The lines at which a step of training begins."""
+    sites = dict.fromkeys(mark.site for mark in record.marks if mark.phase == "forward")
+    return [Invocation("forward", "", site) for site in sites if site]
 
 
 def _training(record: Record) -> Training:
@@ -68,7 +74,6 @@ def _training(record: Record) -> Training:
         weight_type=max(weights, key=weights.__getitem__, default=None) or None,
         is_checkpointed=record.usage.recomputes,
         optimizer=record.optimizer,
-        blocks=_blocks({origin.module for origin in record.origins}),
         evaluates_with_gradients=any(mark.keeps_graph for mark in evaluations) if evaluations else None,
     )
 
@@ -98,12 +103,16 @@ def _input_kind(record: Record, shape: tuple[int, ...]) -> Literal["image", "seq
     for call in _forward_calls(record):
         if _CONVOLUTIONS.search(call.kind):
             given = call.inputs[0].shape
-            is_image = (
-                len(given) > 3 and len(shape) > 2 and _SQUEEZED_SIDE not in given[2:3] and given[1:3] != (1, shape[1])
-            )
-            return "image" if is_image else "sequence" if len(shape) < 4 else "other"
+            # TensorFlow computes a convolution over a sequence as one over an image that is one pixel high.
+            if len(given) < 4 or (
+                len(shape) == 3 and given == (shape[0], 1, *shape[1:]) and call.kind != "convolution"
+            ):
+                return "sequence"
+            return "image" if len(shape) > 2 else "other"
         if _SEQUENCE_LAYERS.search(call.kind) and 1 < len(shape) < 4:
             return "sequence"
+        if _PRODUCTS.search(call.kind) and len(shape) == 2:
+            break
     has_colours = len(shape) == 4 and bool({1, 3} & {shape[1], shape[3]})
     return "image" if has_colours else "other"
 

@@ -10,7 +10,7 @@ from oomph.model.job import Training
 from oomph.model.operations import Call, Context, Step
 from oomph.model.usage import Pass, Reduction, Variable
 from oomph.sources.dry_run import row_rules
-from oomph.sources.dry_run.rows import BATCH_NORM, Rows, main_input
+from oomph.sources.dry_run.rows import BATCH_NORM, Rows, first_inputs, main_input
 
 
 class PyTorchSteps:
@@ -112,7 +112,7 @@ class PyTorchSteps:
     def _forward_of(self, step: Step) -> Iterator[tuple[Call, Context]]:
         """From the first call of a model to the last loss."""
         operations = self._record.operations
-        start = min(mark.after for mark in step.landmarks if mark.kind == "input")
+        start = first_inputs(step)[0].after
         end = max(mark.after for mark in step.landmarks if mark.kind == "loss")
         for operation in step.operations[start:end]:
             yield operations.calls[operation.call], operations.contexts[operation.context]

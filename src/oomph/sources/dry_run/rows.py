@@ -81,6 +81,7 @@ class Rows:
 
     def __init__(self, operations: Operations, step: Step, axis: int, ignores_labels: bool | None) -> None:
         self.axis, self.count = axis, main_input(step).shape[axis]
+        self._main = main_input(step).shape
         self.is_mixed_by_the_model = False  # so this is probably not the batch's axis
         self.losses: list[Label] = []
         self.variables: dict[str, tuple[Reduction | None, int | None]] = {}  # each one's reduction, or axis of rows
@@ -139,9 +140,8 @@ class Rows:
 
     def _axis_of_rows(self, shape: tuple[int, ...]) -> int | None:
         """For one of a model's inputs. A square one beside the main input is a mask over its sequence."""
-        main = main_input(self._step).shape
         axis = self.axis if len(shape) > 1 else 0
-        is_mask = shape == (self.count, self.count) and shape != main
+        is_mask = shape == (self.count, self.count) and shape != self._main
         return axis if len(shape) > axis and shape[axis] == self.count and not is_mask else None
 
     def _label_of(self, source: Source) -> Label:
@@ -295,10 +295,11 @@ class Rows:
         if call.kind not in row_rules.CLASS_LOSSES or fate is not Fate.AVERAGED:
             return total
         has_class_weights, ignored = len(call.inputs) > 2, call.settings.get("ignore_index", _DEFAULT_IGNORED)
-        if has_class_weights or ignored != _DEFAULT_IGNORED or self._ignores_labels:
+        if has_class_weights or self._ignores_labels:
             return replace(total, reduction=None, couplings=total.couplings | {COUNTED})
         has_many_labels_a_row = run > 1 or len(call.inputs[1].shape) > 1
-        return total.lost() if self._ignores_labels is None and has_many_labels_a_row else total
+        may_ignore = ignored != _DEFAULT_IGNORED or (self._ignores_labels is None and has_many_labels_a_row)
+        return total.lost() if may_ignore else total
 
     def _is_a_size(self, call: Call) -> bool:
         number = call.settings.get("other")
@@ -341,8 +342,14 @@ class Rows:
         return None if reduction == "sum" and may_be_a_size else reduction
 
 
-def main_input(step: Step) -> Operand:
-    """Of the first model that the step calls: the input with the most axes. A square one may be a mask."""
+def first_inputs(step: Step) -> list[Landmark]:
+    """Of the first model that it calls. A step of training may begin with the end of an evaluation."""
     inputs = [landmark for landmark in step.landmarks if landmark.kind == "input"]
-    first = [landmark.operand for landmark in inputs if landmark.after == inputs[0].after]
-    return max(first, key=lambda given: (len(given.shape), len(set(given.shape)) > 1, prod(given.shape)))
+    inputs = [landmark for landmark in inputs if landmark.name != "evaluation"] or inputs
+    return [landmark for landmark in inputs if landmark.after == inputs[0].after]
+
+
+def main_input(step: Step) -> Operand:
+    """The first that has more than one axis. Those after it are labels, masks and recurrent states."""
+    operands = [landmark.operand for landmark in first_inputs(step)]
+    return next((operand for operand in operands if len(operand.shape) > 1), operands[0])

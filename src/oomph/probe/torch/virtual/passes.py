@@ -48,11 +48,11 @@ class Passes:
 
     def _on_model_call(self, model: Any, inputs: Any, keeps_graph: bool) -> None:
         tensors = [leaf for leaf in leaves(inputs) if isinstance(leaf, Tensor)][:_MOST_PARTS]
+        is_evaluating = self._run.ledger.phase == "evaluation"
         for tensor in tensors:
-            self._steps.add_landmark("input", tensor)
+            self._steps.add_landmark("input", tensor, "evaluation" if is_evaluating and not keeps_graph else "")
         if self._count() is not None:
             self._steps.add_landmark("count", self._count())
-        is_evaluating = self._run.ledger.phase == "evaluation"
         if isinstance(self._usage.loaded, int):
             batches = self._usage.facts["loader_batches"]
             batches.setdefault("evaluation" if is_evaluating else "training", self._usage.loaded)
@@ -62,7 +62,7 @@ class Passes:
             self._begin(type(model).__name__, [tuple(tensor.shape) for tensor in tensors])
 
     def _begin(self, model: str, shapes: List[Tuple[int, ...]]) -> None:
-        self._input = max(shapes, key=lambda shape: (len(shape), len(set(shape)) > 1, shape), default=())
+        self._input = next((shape for shape in shapes if len(shape) > 1), shapes[0] if shapes else ())
         self._starts = {}
         for depth, frame in enumerate(_users_frames()):
             call = dict(invocation_at(frame, "model", model), is_direct=depth == 0)

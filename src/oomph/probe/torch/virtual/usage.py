@@ -2,19 +2,14 @@
 
 import functools
 import inspect
-from typing import Any, Dict, Iterable
+from typing import Any
 
+from ...core.versions import TRAINING_ARGUMENTS, settings_of
 from ...dry.session import DryRun
 from ...dry.usage import WHAT
 from . import compat
 from .compat import torch
 from .passes import Passes
-
-_TRAINING_ARGUMENTS = (
-    "per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps", "bf16", "fp16",
-    "eval_accumulation_steps", "activation_checkpointing", "gradient_checkpointing", "optim", "dataloader_num_workers",
-    "deepspeed", "auto_find_batch_size", "max_length", "max_seq_length",
-)  # fmt: skip
 
 
 def attach(run: DryRun, passes: Passes) -> None:
@@ -26,7 +21,7 @@ def attach(run: DryRun, passes: Passes) -> None:
         usage.note("optimizer", type(optimizer).__name__, values, made=optimizer)
 
     def note_loader(result: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        values = _attributes(loader, ("batch_size", "num_workers"))
+        values = settings_of(loader, ("batch_size", "num_workers"))
         values["shuffle"] = not isinstance(loader.sampler, torch.utils.data.SequentialSampler)
         usage.note("loader", type(loader).__name__, values, made=loader)
 
@@ -43,14 +38,9 @@ def attach(run: DryRun, passes: Passes) -> None:
         hooks.after_import(package, WHAT, functools.partial(_follow_lightning, run))
 
 
-def _attributes(owner: Any, names: Iterable[str]) -> Dict[str, Any]:
-    found = {name: getattr(owner, name) for name in names if hasattr(owner, name)}
-    return {name: getattr(value, "value", value) for name, value in found.items()}  # some are enumerations
-
-
 def _follow_arguments(run: DryRun, module: Any) -> None:
     def note(result: Any, arguments: Any) -> None:
-        values = _attributes(arguments, _TRAINING_ARGUMENTS)
+        values = settings_of(arguments, TRAINING_ARGUMENTS)
         run.usage.note("training-arguments", type(arguments).__name__, values, made=arguments)
 
     run.hooks.wrap(module.TrainingArguments, "__post_init__", WHAT, after=note)
@@ -58,7 +48,7 @@ def _follow_arguments(run: DryRun, module: Any) -> None:
 
 def _follow_trainer(run: DryRun, passes: Passes, module: Any) -> None:
     def note(result: Any, trainer: Any, *args: Any, **kwargs: Any) -> None:
-        values = _attributes(trainer.args, _TRAINING_ARGUMENTS)
+        values = settings_of(trainer.args, TRAINING_ARGUMENTS)
         model = trainer.model
         supports = ("supports_activation_checkpointing", "supports_gradient_checkpointing")
         values["can_checkpoint"] = next(
@@ -82,7 +72,7 @@ def _follow_trainer(run: DryRun, passes: Passes, module: Any) -> None:
 
 def _follow_accelerator(run: DryRun, module: Any) -> None:
     def note(result: Any, accelerator: Any, *args: Any, **kwargs: Any) -> None:
-        values = _attributes(accelerator, ("mixed_precision", "gradient_accumulation_steps"))
+        values = settings_of(accelerator, ("mixed_precision", "gradient_accumulation_steps"))
         run.usage.note("accelerator", type(accelerator).__name__, values, made=accelerator)
 
     run.hooks.wrap(module.Accelerator, "__init__", WHAT, after=note)
@@ -91,11 +81,11 @@ def _follow_accelerator(run: DryRun, module: Any) -> None:
 def _follow_lightning(run: DryRun, package: Any) -> None:
     def note(result: Any, trainer: Any, *args: Any, **kwargs: Any) -> None:
         names = ("accumulate_grad_batches", "precision", "limit_train_batches", "val_check_interval")
-        values = _attributes(trainer, names)
+        values = settings_of(trainer, names)
         run.usage.note("lightning-trainer", type(trainer).__name__, values, made=trainer)
 
     def note_fit(trainer: Any, model: Any = None, *args: Any, **kwargs: Any) -> None:
-        run.usage.note("lightning-fit", "fit", _attributes(model, ("automatic_optimization",)))
+        run.usage.note("lightning-fit", "fit", settings_of(model, ("automatic_optimization",)))
 
     run.hooks.wrap(package.Trainer, "__init__", WHAT, after=note)
     run.hooks.wrap(package.Trainer, "fit", WHAT, before=note_fit)
