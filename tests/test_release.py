@@ -49,6 +49,12 @@ def repository(folder):
     return folder
 
 
+def installed_files(environment):
+    (packages,) = environment.glob("lib/*/site-packages")
+    files = (path for path in packages.glob("oomph/**/*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(packages).as_posix() for path in files}
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_oomph_serves_another_environment(source, tmp_path):
     job = ("--", python_for("tf1"), "train.py")
@@ -59,7 +65,8 @@ def test_an_installed_oomph_serves_another_environment(source, tmp_path):
         wanted = next(tmp_path.glob("oomph-*.whl"))
     succeed(sys.executable, "-m", "venv", "--without-pip", environment)
     pip = (sys.executable, "-m", "pip", "--python", environment / "bin" / "python")
-    succeed(*pip, "install", "-q", wanted)
+    succeed(*pip, "install", "-q", "--no-compile", wanted)
+    released = succeed("git", "ls-files", cwd=checkout / "src").splitlines()
     shutil.rmtree(checkout)
     assert not FRAMEWORKS & {
         package["name"].lower() for package in json.loads(succeed(*pip, "list", "--format", "json"))
@@ -72,6 +79,9 @@ def test_an_installed_oomph_serves_another_environment(source, tmp_path):
     (tmp_path / "train.py").write_text(JOB)
     budget = ("--device", "cpu", "--memory", "20MiB")
     assert oomph("explain", "--example")["findings"][0]["slug"] == "activations"
+    assert installed_files(environment) == set(released)
+    if source == "git":  # it has the same files as the wheel, which goes on to use them
+        return
     assert oomph("run", *job)["run"]["steps"] == 5
     assert oomph("plan", *budget, *job)["verdict"] == "does-not-fit"
     assert "--batch-size" in oomph("fit", *budget, *job)["change"]["command"]

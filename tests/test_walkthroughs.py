@@ -1,39 +1,28 @@
-"""The manual's commands give the answers that it shows."""
+"""The manual's commands give the answers that it shows. scripts/walkthroughs.py rewrites those."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT
+from scripts.walkthroughs import PAGES, STEP, sections_of, with_real_answers
 
-SHOWN = re.compile(r"```sh\n([^`]*)```\n\n```text\n(.*?)```\n", re.S)
-PAGES = (ROOT / "README.md", ROOT / "docs" / "walkthroughs.md")
 SECTIONS = [
-    pytest.param(SHOWN.findall(section), id=f"{page.stem}: {section.partition(chr(10))[0]}")
+    pytest.param(section, id=f"{page.stem}: {section.splitlines()[0].strip('# ')}")
     for page in PAGES
-    for section in page.read_text().split("\n## ")
-    if SHOWN.search(section)
+    for section in sections_of(page)
+    if STEP.search(section)
 ]
 
 
-def squeezed(text):
-    return " ".join(text.split())
+def lasting(step):
+    """A real run's evidence has this machine's sizes, and may have a sentence more or less."""
+    answer = step["answer"]
+    if "oomph run" in step["command"]:
+        answer = re.sub(r"(?m)^  (?!Your line| ).*\n", "", answer)
+    return answer.splitlines()
 
 
-@pytest.mark.parametrize("steps", SECTIONS)
-def test_the_answers_shown_are_the_real_ones(steps, tmp_path):
-    folder = shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for command, answer in steps:
-        done = subprocess.run(
-            command, shell=True, cwd=folder, env=environment, capture_output=True, text=True, timeout=300
-        )
-        rest = squeezed(done.stdout + done.stderr).replace(f"{folder}{os.sep}", "")
-        for excerpt in map(squeezed, answer.split("\n...\n")):
-            assert excerpt in rest
-            rest = rest.partition(excerpt)[2]
+@pytest.mark.parametrize("section", SECTIONS)
+def test_the_answers_shown_are_the_real_ones(section):
+    shown, real = (list(map(lasting, STEP.finditer(text))) for text in (section, with_real_answers(section)))
+    assert shown == real, "If the change is meant, run scripts/walkthroughs.py"

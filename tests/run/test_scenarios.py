@@ -1,16 +1,17 @@
-"""The model-labelled training scripts: one for each cause and framework. benchmarks/scenarios.py runs them all."""
+"""One model-labelled training script for each framework. benchmarks/scenarios.py runs them all.
+
+Each cause has a shorter job of its own in test_leaks.py or test_non_finite.py.
+"""
 
 import pytest
 
 from benchmarks.scenarios import cases_in, miss, watch
-from tests.support import ROOT, python_for, shared
+from tests.support import python_for, shared
 
-KINDS = {(case["slug"], where): (case, where) for case, where in cases_in(ROOT.parent / "shared" / "scenarios")}
-CASES = list(KINDS.values()) or [({"script": "absent"}, "")]
+SCRIPTS = {"tf1": "denoise_nan_v1.py", "tf": "tf_retrace.py", "jax": "jax_rejit.py", "torch": "torch_tagger.py"}
 
 
-@pytest.mark.parametrize(
-    ("case", "environment"), CASES, ids=lambda value: value["script"] if isinstance(value, dict) else value
-)
-def test_scenario(case, environment):
+@pytest.mark.parametrize(("environment", "script"), SCRIPTS.items())
+def test_scenario(environment, script):
+    case = next(case for case, _ in cases_in(shared("scenarios")) if case["script"] == script)
     assert miss(case, watch(shared("scenarios"), case, python_for(environment))) is None
