@@ -81,7 +81,7 @@ def _by_size(case: Case, memory: Memory) -> list[Finding]:
     ]
     ranked = [(size, rule(case, memory)) for size, rule in sized if size and size >= _WORTH_SAYING * peak.bytes]
     if growing := case.also_shows(Sign.TENSORS_GROW):
-        grown = sum(holding.bytes for holding in peak.holdings if holding.is_projected)
+        grown = sum(holding.bytes for holding in peak.holdings if holding.is_piled_up)
         is_decisive = room is not None and peak.bytes - grown <= room
         ranked.append((2 * peak.bytes if is_decisive else grown, leaks.diagnose(Case(growing, case.evidence))[0]))
     return [finding for _, finding in sorted(ranked, key=lambda pair: -pair[0])]

@@ -115,15 +115,18 @@ def _copies(case: Case, growth: Growth) -> Finding:
 def _carried_forward(case: Case, growth: Growth) -> Finding:
     """Growth that was followed to the end of its loop."""
     each = f"{format_bytes(round(growth.byte_rate))} with each {'batch' if growth.is_outside_training else 'step'}"
-    end = "where their deque is full" if growth.is_capped else "the end of the loop"
+    end = "the time that their deque is full" if growth.is_capped else "the end of the loop"
+    piled_up = sum(holding.bytes for holding in case.memory.peak.holdings if holding.is_piled_up) if case.memory else 0
+    subject = "Evaluation keeps its outputs, and memory" if growth.is_outside_training else "Memory"
     return finding(
         case,
         "tensor-leak",
         "likely",
-        f"Memory grows by {each}" + (f", and runs out near step {growth.runs_out_at:,}" if growth.runs_out_at else ""),
+        f"{subject} grows by {each}"
+        + (f", and runs out near step {growth.runs_out_at:,}" if growth.runs_out_at else ""),
         [
             f"Tensors made{at(case.site)} outlive their turn of the loop{at(growth.loop)}.",
-            f"Carried forward to {end}, they add {share_of_peak(case, growth.bytes)}." if growth.bytes else None,
+            f"By {end}, they take {share_of_peak(case, piled_up)}." if piled_up else None,
             None
             if growth.is_capped
             else "If the job caps what it keeps, later than the dry run looked, it needs less.",

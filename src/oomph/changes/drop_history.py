@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.growth import growth_of, is_a_librarys, without_growth
 from oomph.model.edit import Edit
 from oomph.model.symptom import Sign
 from oomph.stacks.detaching import detached
-from oomph.clues.case import Case
-from oomph.clues.growth import growth_of, is_a_librarys, without_growth
 
 
 class DropHistory(Change):

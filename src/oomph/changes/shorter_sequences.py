@@ -23,6 +23,8 @@ class ShorterSequences(Change):
     setting = Setting.SEQUENCE_LENGTH
 
     def applies(self, case: Case, cause: str) -> bool:
+        if case.is_cured_by_evaluating_less:
+            return False
         if case.is_traced:
             return case.job.training.input_kind == "sequence" or bool(case.job.knobs_for(Setting.SEQUENCE_LENGTH))
         return cause == "logits"

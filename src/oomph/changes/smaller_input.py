@@ -24,6 +24,8 @@ class SmallerInput(Change):
     setting = Setting.IMAGE_SIZE
 
     def applies(self, case: Case, cause: str) -> bool:
+        if case.is_cured_by_evaluating_less:
+            return False
         is_sized = cause != "oversized-tensor" or case.is_traced or case.role == "activation"
         may_be_image = case.image is not None or not (case.is_traced or case.job.training.input_kind)
         return is_sized and (may_be_image or bool(case.job.knobs_for(Setting.IMAGE_SIZE)))

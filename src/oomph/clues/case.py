@@ -105,6 +105,11 @@ class Case:
             return self.memory.peak.phase != "evaluation" or self._overflows(*TRAINING)
         return self.phase != "evaluation" and not self.is_after_training
 
+    @property
+    def is_cured_by_evaluating_less(self) -> bool:
+        """Then training is best left as it is."""
+        return self.is_traced and not self.is_short_in_training and (self.job.training.evaluation_batch or 1) > 1
+
     def _overflows(self, *phases: str) -> bool:
         return self.memory is not None and self.memory.most_in(*phases) > (self.memory.safe_room or 0)
 

@@ -19,7 +19,7 @@ def is_in_evaluation(case: Case) -> bool:
 def without_growth(case: Case) -> Memory | None:
     if case.memory is None or not case.is_traced:
         return None
-    return case.memory.resized(lambda holding, _: 0 if holding.is_projected else holding.bytes)
+    return case.memory.resized(lambda holding, _: 0 if holding.is_piled_up else holding.bytes)
 
 
 def is_a_librarys(case: Case) -> bool:

@@ -23,7 +23,7 @@ def of_passes(memory: Memory, share: Share, is_affected: Callable[[HighPoint], b
 
 
 def _is_of_a_pass(holding: Holding, point: HighPoint, weights: set[tuple[int, ...]]) -> bool:
-    if holding.is_projected or (holding.shape in weights and holding.operation in _CASTS):
+    if holding.is_piled_up or (holding.shape in weights and holding.operation in _CASTS):
         return False
     if holding.role == "inputs":  # a whole data set stays as it is
         return not (holding.shape and point.input_shape) or holding.shape[0] <= max(point.input_shape[:2])

@@ -25,7 +25,7 @@ class Holding(Struct, frozen=True, omit_defaults=True):
     operation: str = ""
     shape: tuple[int, ...] = ()
     dtype: str = ""
-    is_projected: bool = False  # it stands for growth that was carried forward
+    is_piled_up: bool = False  # over many turns of a loop, whether they ran or were carried forward
 
 
 class HighPoint(Struct, frozen=True, omit_defaults=True):
@@ -56,7 +56,8 @@ class HighPoint(Struct, frozen=True, omit_defaults=True):
         return replace(largest, bytes=largest.bytes // largest.count, count=1) if largest else None
 
     def of(self, *roles: str) -> list[Holding]:
-        return [holding for holding in self.holdings if holding.role in roles and not holding.is_projected]
+        """Without what has piled up."""
+        return [holding for holding in self.holdings if holding.role in roles and not holding.is_piled_up]
 
     def held(self, *roles: str) -> int:
         return sum(holding.bytes for holding in self.of(*roles))

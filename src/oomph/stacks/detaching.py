@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from oomph.model.edit import Edit, Splice, shown_path
-from oomph.stacks.script import Script, called_name, script_at
 from oomph.model.site import Site
+from oomph.stacks.script import Script, called_name, script_at
 
 _DIFFERENTIATES_AGAIN = re.compile(r"(?:retain|create)_graph(?!\s*=\s*False)")
 _ADDS = ("append", "appendleft", "add", "extend", "insert", "put")
@@ -135,7 +135,9 @@ def _detach(script: Script, node: ast.expr) -> Splice:
 def _at_callers(helper: _Function, parameters: set[str], paths: Sequence[str]) -> Iterator[Splice]:
     """A meter is also given plain numbers, so the repair goes where it is given a loss."""
     order = [parameter.arg for parameter in helper.args.args if parameter.arg != "self"]
-    scripts = {script.text.path: script for script in map(script_at, paths) if script and helper.name in script.text.contents}
+    scripts = {
+        script.text.path: script for script in map(script_at, paths) if script and helper.name in script.text.contents
+    }
     if any(_DIFFERENTIATES_AGAIN.search(script.text.contents) for script in scripts.values()):
         return
     for script in scripts.values():

@@ -7,6 +7,10 @@ from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 from .batches import leaves
 from .ledger import ACTIVATIONS, Block, Ledger
 
+_JOINS = ("cat", "new_full")  # the second is how rows of different lengths are padded and joined
+_ROUNDING = 0.01
+_LASTING_GAINS = 8  # turns in a row, which sizes that merely vary do not manage
+
 
 class Turn(NamedTuple):
     """What a turn that really ran did. Where a library hides that gradients accumulate, it is several turns."""
@@ -32,7 +36,8 @@ def census(ledger: Ledger) -> Any:
 class Growth:
     """What two turns of one kind have both left behind. Each share is a block, and the bytes that it stands for."""
 
-    def __init__(self, ledger: Ledger, earlier: Turn, later: Turn, is_next: bool) -> None:
+    def __init__(self, ledger: Ledger, earlier: Turn, later: Turn, is_next: bool, gains: List[int]) -> None:
+        """`gains` are those of the latest turns, back to one that gained nothing."""
         self._ledger, self.turn = ledger, later
         self.shares: List[Tuple[Block, int]] = []
         self.queue = self.slope = 0  # the slope is how much more each turn's own work takes than the last one's
@@ -42,14 +47,28 @@ class Growth:
             lasting, fresh = old.get(maker, []), new.get(maker, [])
             sizes = [self._size_of(block, earlier) for block in lasting]
             self.shares += zip(fresh if len(fresh) == len(lasting) else lasting, sizes)
-        if not self.shares and is_next and earlier.gain == later.gain > 0 and not later.gained:
-            # Tensors that are replaced by larger ones, as a cache of keys is. What is computed from them grows too.
-            blocks = sorted((block for blocks in new.values() for block in blocks), key=lambda block: block.size)
-            joined = [block for block in blocks if block.origin[2] == "cat"] or blocks[-1:]
-            total = sum(block.size for block in joined)
-            self.shares = [(block, later.gain * block.size // total) for block in joined]
-            self.slope = max(later.rise - earlier.rise, 0) if earlier.call == later.call else 0
+        if is_next and gains:
+            self._add_replaced(earlier, [block for blocks in new.values() for block in blocks], gains)
         self.bytes = sum(size for _, size in self.shares)
+
+    def _add_replaced(self, earlier: Turn, blocks: List[Block], gains: List[int]) -> None:
+        """Tensors that are replaced by larger ones, as a cache of keys and gathered predictions are."""
+        later, kept = self.turn, sum(size for _, size in self.shares)
+        joined = [block for block in blocks if block.origin[2] in _JOINS]
+        # Small tensors grow in the allocator's steps, so two gains are seldom quite equal.
+        is_even = abs(later.gain - earlier.gain) <= _ROUNDING * later.gain and not self.shares and not later.gained
+        is_lasting = len(gains) >= _LASTING_GAINS and bool(joined)
+        gain = later.gain if is_even else sum(gains) // len(gains) - kept
+        if not (is_even or is_lasting) or gain <= _ROUNDING * kept or not blocks:
+            return
+        joined = joined or [max(blocks, key=lambda block: block.size)]
+        total = sum(block.size for block in joined)
+        self.shares += [(block, gain * block.size // total) for block in joined]
+        # While a tensor is joined to, it is there twice. What is computed from it grows too.
+        if is_even and earlier.call == later.call:
+            self.slope = max(later.rise - earlier.rise, 0)
+        elif is_lasting:
+            self.slope = gain
 
     def _born_in(self, turn: Turn) -> Dict[Any, List[Block]]:
         born: Dict[Any, List[Block]] = {}

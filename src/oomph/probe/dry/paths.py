@@ -1,7 +1,7 @@
 """The paths that a loop's turns take, and whether each has been shown to repeat."""
 
 from collections import Counter
-from typing import Any, Dict, Optional, Set
+from typing import Any, Dict, List, Optional, Set
 
 from .growth import Growth, Turn
 from .ledger import Ledger
@@ -10,6 +10,7 @@ Watched = Dict[Any, Any]
 _TOLERANCE = 1.02
 _MOST_DISTINCT = 16  # values with no order, such as names, that are each run, unless one has made a difference
 _EXACT_RECORDS, _STRIDE, _STRIDE_IF_INDIFFERENT = 12, 1.25, 16
+_MOST_GAINS = 32
 _RECURRENCES = 3  # of the largest turn, after which it is taken for a cap
 
 
@@ -40,6 +41,7 @@ class Paths:
         self._previous_path: Optional[Path] = None
         self._records: Dict[Any, int] = Counter()
         self._most_live = 0
+        self._gains: List[int] = []
 
     def distrust(self) -> None:
         """Something new has happened, so each path has to be seen again."""
@@ -57,6 +59,7 @@ class Paths:
         previous, previous_path, path = self.previous, self._previous_path, None
         is_rising = bool(is_next and previous and turn.rise > previous.rise and turn.call != previous.call)
         self.rises = self.rises + 1 if is_rising and not data_varies else 0
+        self._gains = [*self._gains, turn.gain][-_MOST_GAINS:] if turn.gain > 0 else []
         has_released = self._note_releases(turn)
         if key is not None:
             if key not in self.all:
@@ -94,7 +97,7 @@ class Paths:
         path.tops = 1 if is_higher else path.tops + (turn.rise * _TOLERANCE >= path.top)
         path.top = max(path.top, turn.rise)
 
-        growth = Growth(self._ledger, earlier, turn, is_next and like is earlier) if earlier else None
+        growth = Growth(self._ledger, earlier, turn, is_next and like is earlier, self._gains) if earlier else None
         path.growth = growth if growth and growth.bytes else None
         keeps_more = bool(turn.gained) or (turn.gain > 0 and not is_explained)
         kept_more_before = earlier is not None and (bool(earlier.gained) or earlier.gain > 0)

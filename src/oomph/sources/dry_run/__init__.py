@@ -12,8 +12,9 @@ from oomph.model.site import at, stack_at
 from oomph.model.symptom import Growth, Operation, Sign, Symptom
 from oomph.model.words import DURING
 from oomph.simulate.judgement import Judgement
+from oomph.simulate.timeline import Alive
 from oomph.sources.dry_run.job import job_of
-from oomph.sources.dry_run.memory import memory_of
+from oomph.sources.dry_run.memory import is_gathered, memory_of
 
 SOURCE = "the dry run"
 _WORTH_SAYING = 0.1  # of the peak
@@ -57,8 +58,12 @@ def symptoms_of(judged: Judgement) -> Iterator[Symptom]:
     elif judged.verdict != "fits":
         facts = Facts(capacity_bytes=judged.memory)
         yield Symptom(Sign.NEARLY_FULL, "It may run out.", facts=facts, device=device, phase=mark.phase)
-    if judged.projected > _WORTH_SAYING * judged.timeline.peak or any(found.is_endless for found in record.growths):
+    least = _WORTH_SAYING * judged.timeline.peak
+    gathered = [found for found in judged.timeline.alive if is_gathered(found, mark) and not found.is_projected]
+    if judged.projected > least or any(found.is_endless for found in record.growths):
         yield replace(_growth(judged), device=device)
+    elif judged.verdict != "fits" and sum(found.size for found in gathered) > least:
+        yield replace(_gathering(judged, gathered), device=device)
     if mark.phase == "evaluation" and mark.keeps_graph and record.steps_run:
         yield Symptom(Sign.EVALUATION_KEEPS_GRAPH, "Evaluation keeps its history.", device=device, phase=mark.phase)
 
@@ -108,3 +113,22 @@ def _growth(judged: Judgement) -> Symptom:
         runs_out_at=judged.runs_out_at_step,
     )
     return Symptom(Sign.TENSORS_GROW, "Tensors pile up.", stack=stack_at(fastest.site), growth=growth)
+
+
+def _gathering(judged: Judgement, gathered: list[Alive]) -> Symptom:
+    """Of an evaluation that ran to its end."""
+    largest, mark = max(gathered, key=lambda found: found.size), judged.timeline.mark
+    growth = Growth(
+        name="",
+        kind="tensors",
+        step=mark.step,
+        count=0,
+        bytes=sum(found.size for found in gathered),
+        count_rate=0,
+        byte_rate=largest.size * mark.input[0] // largest.origin.shape[0],
+        on_device=judged.is_gpu,
+        basis="simulated",
+        loop=mark.site,
+        is_outside_training=True,
+    )
+    return Symptom(Sign.TENSORS_GROW, "Outputs are gathered.", stack=stack_at(largest.origin.site), growth=growth)

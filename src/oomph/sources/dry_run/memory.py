@@ -2,13 +2,14 @@
 
 from collections import Counter
 
-from msgspec.structs import replace
-
 from oomph.model.dry_run import Mark
 from oomph.model.memory import STATE, HighPoint, Holding, Memory
 from oomph.model.report import ROLES
 from oomph.simulate.judgement import Judgement
 from oomph.simulate.timeline import Alive, Timeline
+
+_JOINS = ("cat", "new_full")
+_MANY_BATCHES = 8
 
 
 def memory_of(judged: Judgement) -> Memory:
@@ -31,15 +32,29 @@ def memory_of(judged: Judgement) -> Memory:
 
 
 def _high_point(mark: Mark, alive: list[Alive]) -> HighPoint:
-    holdings = []
-    for (size, role, origin, is_projected), count in Counter(alive).items():
-        holding = Holding(size * count, role if role in ROLES else "other", count, origin.site, origin.module)
-        holdings.append(
-            replace(
-                holding, operation=origin.operation, shape=origin.shape, dtype=origin.dtype, is_projected=is_projected
-            )
+    holdings = tuple(
+        Holding(
+            bytes=found.size * count,
+            role=found.role if found.role in ROLES else "other",
+            count=count,
+            site=found.origin.site,
+            module=found.origin.module,
+            operation=found.origin.operation,
+            shape=found.origin.shape,
+            dtype=found.origin.dtype,
+            is_piled_up=found.is_projected or is_gathered(found, mark),
         )
-    return HighPoint(tuple(holdings), mark.phase, mark.site, mark.input, mark.keeps_graph)
+        for found, count in Counter(alive).items()
+    )
+    return HighPoint(holdings, mark.phase, mark.site, mark.input, mark.keeps_graph)
+
+
+def is_gathered(found: Alive, mark: Mark) -> bool:
+    """Whether it is the outputs of an evaluation's many batches, joined."""
+    shape = found.origin.shape
+    if mark.phase != "evaluation" or found.origin.operation not in _JOINS or not shape or not mark.input:
+        return False
+    return found.role == "activations" and shape[0] >= _MANY_BATCHES * mark.input[0] and not found.origin.module
 
 
 def _doubled_state(timeline: Timeline) -> int:
