@@ -1,5 +1,6 @@
 """Each kind of growth is named by its line, and its harmless twin is not."""
 
+import subprocess
 import textwrap
 
 import pytest
@@ -270,3 +271,24 @@ def test_a_validation_loss_kept_with_its_history(job):
             losses.append(model(torch.ones(999, 32)).mean())  # here
     """
     job(TORCH, source).finds("retained-graph")
+
+
+def test_the_patch_for_kept_history_ends_the_leak(job):
+    leaking = job(
+        """
+        import torch
+        torch.manual_seed(0)
+        model = torch.nn.Linear(8, 1)
+        optimizer, total = torch.optim.SGD(model.parameters(), 0.01), 0
+        for step in range(300):
+            loss = model(torch.ones(4, 8)).square().mean()
+            optimizer.zero_grad(); loss.backward(); optimizer.step()
+            total += loss  # here
+        print(float(total.detach()))
+        """
+    )
+    leaking.finds("retained-graph")
+    printed, fix = leaking.done.stdout, leaking.report["fix"]
+    subprocess.run(["patch", "-p1"], input=fix["patch"], text=True, cwd=leaking.folder, check=True)
+    leaking.is_healthy(command=fix["command"])
+    assert leaking.done.stdout == printed

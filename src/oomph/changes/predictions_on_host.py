@@ -6,6 +6,10 @@ from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
 from oomph.clues.growth import is_in_evaluation, without_growth
 from oomph.model.knob import Setting
+from oomph.model.report import Results
+from oomph.model.units import GIB, format_bytes
+
+_MUCH_RAM = 4 * GIB
 
 
 class PredictionsOnHost(Change):
@@ -21,3 +25,10 @@ class PredictionsOnHost(Change):
 
     def forms(self, case: Case) -> Iterator[Form]:
         yield Form(memory=without_growth(case))
+
+    def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
+        holdings = case.memory.peak.holdings if case.memory else ()
+        size = max((holding.bytes // holding.count for holding in holdings if holding.is_piled_up), default=0)
+        if size < _MUCH_RAM:
+            return self.results, ()
+        return self.results, (f"They then take at least {format_bytes(size)} of RAM, unless they are reduced first.",)

@@ -14,7 +14,7 @@ from oomph.model.words import DURING
 from oomph.simulate.judgement import Judgement
 from oomph.simulate.timeline import Alive
 from oomph.sources.dry_run.job import job_of
-from oomph.sources.dry_run.memory import is_gathered, memory_of
+from oomph.sources.dry_run.memory import evaluated_rows, is_gathered, memory_of
 
 SOURCE = "the dry run"
 _WORTH_SAYING = 0.1  # of the peak
@@ -59,7 +59,8 @@ def symptoms_of(judged: Judgement) -> Iterator[Symptom]:
         facts = Facts(capacity_bytes=judged.memory)
         yield Symptom(Sign.NEARLY_FULL, "It may run out.", facts=facts, device=device, phase=mark.phase)
     least = _WORTH_SAYING * judged.timeline.peak
-    gathered = [found for found in judged.timeline.alive if is_gathered(found, mark) and not found.is_projected]
+    rows = evaluated_rows(record) if mark.phase == "evaluation" else 0
+    gathered = [found for found in judged.timeline.alive if is_gathered(found, rows) and not found.is_projected]
     if judged.projected > least or any(found.is_endless for found in record.growths):
         yield replace(_growth(judged), device=device)
     elif judged.verdict != "fits" and sum(found.size for found in gathered) > least:
@@ -125,7 +126,7 @@ def _gathering(judged: Judgement, gathered: list[Alive]) -> Symptom:
         count=0,
         bytes=sum(found.size for found in gathered),
         count_rate=0,
-        byte_rate=largest.size * mark.input[0] // largest.origin.shape[0],
+        byte_rate=largest.size * evaluated_rows(judged.timeline.record) // largest.origin.shape[0],
         on_device=judged.is_gpu,
         basis="simulated",
         loop=mark.site,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from oomph.model.dry_run import Mark
+from oomph.model.dry_run import Mark, Record
 from oomph.model.memory import STATE, HighPoint, Holding, Memory
 from oomph.model.report import ROLES
 from oomph.simulate.judgement import Judgement
@@ -10,14 +10,16 @@ from oomph.simulate.timeline import Alive, Timeline
 
 _JOINS = ("cat", "new_full")
 _MANY_BATCHES = 8
+_SKIPPED = "a skipped turn"  # the probe's stand-in for work that grows with what has piled up
 
 
 def memory_of(judged: Judgement) -> Memory:
     timeline, record = judged.timeline, judged.timeline.record
+    rows = evaluated_rows(record)
     is_capped = judged.allowed < judged.memory
     return Memory(
         basis="simulated",
-        high_points=tuple(_high_point(mark, alive) for mark, alive in timeline.high_points()),
+        high_points=tuple(_high_point(mark, alive, rows) for mark, alive in timeline.high_points()),
         room=judged.room,
         safe_room=judged.safe_room,
         packed_room=judged.packed_room,
@@ -31,7 +33,7 @@ def memory_of(judged: Judgement) -> Memory:
     )
 
 
-def _high_point(mark: Mark, alive: list[Alive]) -> HighPoint:
+def _high_point(mark: Mark, alive: list[Alive], rows: int) -> HighPoint:
     holdings = tuple(
         Holding(
             bytes=found.size * count,
@@ -42,19 +44,22 @@ def _high_point(mark: Mark, alive: list[Alive]) -> HighPoint:
             operation=found.origin.operation,
             shape=found.origin.shape,
             dtype=found.origin.dtype,
-            is_piled_up=found.is_projected or is_gathered(found, mark),
+            is_piled_up=found.is_projected or found.origin.operation == _SKIPPED or is_gathered(found, rows),
         )
         for found, count in Counter(alive).items()
     )
     return HighPoint(holdings, mark.phase, mark.site, mark.input, mark.keeps_graph)
 
 
-def is_gathered(found: Alive, mark: Mark) -> bool:
-    """Whether it is the outputs of an evaluation's many batches, joined."""
-    shape = found.origin.shape
-    if mark.phase != "evaluation" or found.origin.operation not in _JOINS or not shape or not mark.input:
-        return False
-    return found.role == "activations" and shape[0] >= _MANY_BATCHES * mark.input[0] and not found.origin.module
+def evaluated_rows(record: Record) -> int:
+    return max((mark.input[0] for mark in record.marks if mark.phase == "evaluation" and mark.input), default=0)
+
+
+def is_gathered(found: Alive, rows: int) -> bool:
+    """Whether it is the outputs of many batches of evaluation, each of so many rows, joined outside the model."""
+    origin = found.origin
+    is_joined = origin.operation in _JOINS and not origin.module and found.role in ("activations", "other")
+    return is_joined and rows > 0 and bool(origin.shape) and origin.shape[0] >= _MANY_BATCHES * rows
 
 
 def _doubled_state(timeline: Timeline) -> int:
