@@ -73,7 +73,7 @@ class DryRun:
 
     def start(self) -> None:
         rewrite_users_code(self.loops, self.made_up, Sources(self.loops, self.buffers, self.hooks), self._leave)
-        keras_usage.attach(self.usage, self.hooks)
+        keras_usage.attach(self.usage)
         never_wait_for_a_full_queue(lambda: bool(self.loops.cuts))
         random.seed(0)  # so that a job that sets no seed gets the same answer each time
         self.hooks.after_import("numpy.random", "random numbers", lambda module: module.seed(0))

@@ -3,10 +3,13 @@
 import itertools
 import os
 import sys
-from typing import Any, Dict, Optional, Tuple
+import weakref
+from typing import Any, Callable, Dict, Optional, Tuple
 
 from ..core import sites
+from ..core.hooks import Hooks
 from ..core.masks import mask
+from ..core.recorder import Recorder
 from ..core.versions import allocator_variables, imported_versions
 from .operations import plain
 
@@ -26,10 +29,22 @@ _PASSING_ON = (
 Invocation = Dict[str, Any]
 
 
+class _Unheard(Recorder):
+    """A hook that fails here costs an edit, and casts no doubt on the peak."""
+
+    def __init__(self) -> None:
+        pass
+
+    def write(self, type: str, **fields: Any) -> None:
+        pass
+
+
 class Usage:
     def __init__(self, is_on_cpu: bool) -> None:
         self.facts: Dict[str, Any] = {"is_on_cpu": is_on_cpu}
         self.loaded: Optional[int] = None  # the batch size of the loader that was read last
+        self.count: Callable[[], Any] = lambda: None
+        self.hooks = Hooks(_Unheard())
         self._invocations: Dict[Tuple[Any, ...], Invocation] = {}
         self._first_variables = allocator_variables()
 
@@ -42,6 +57,10 @@ class Usage:
         if key not in self._invocations and len(self._invocations) < _MOST_INVOCATIONS:
             known = {name: plain(value, is_nested=True) for name, value in (values or {}).items()}
             self._invocations[key] = dict(invocation_at(frame, role, name), is_direct=is_direct, values=known)
+
+    def note_count(self, count: Any) -> None:
+        """A trainer's tensor, with the number of items in all of an update's batches."""
+        self.count = weakref.ref(count) if hasattr(count, "shape") else lambda: None
 
     def record(self) -> Dict[str, Any]:
         variables = allocator_variables()

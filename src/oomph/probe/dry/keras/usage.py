@@ -22,7 +22,8 @@ _MAY_JOIN_ROWS = (
 )  # fmt: skip
 
 
-def attach(usage: Usage, hooks: Hooks) -> None:
+def attach(usage: Usage) -> None:
+    hooks = usage.hooks
     for name in _TRAINERS:
         hooks.after_import(name, WHAT, functools.partial(_follow_models, usage, hooks))
     hooks.after_import("keras.src.optimizers.base_optimizer", WHAT, functools.partial(_follow_optimizers, usage, hooks))

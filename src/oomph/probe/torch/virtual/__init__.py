@@ -4,6 +4,7 @@ import re
 from typing import Any, Callable, List
 
 from ...dry.session import DryRun
+from . import library_usage
 
 _OLDEST = (2, 10)
 
@@ -26,6 +27,7 @@ def attach(run: DryRun) -> None:
         except Exception as error:
             run.refuse(f"oomph's virtual device does not work with this PyTorch ({type(error).__name__}: {error})")
 
+    library_usage.attach(run.usage)
     run.hooks.after_import("torch", "PyTorch", on_import)
     # Asked for now, since Keras is only half imported when it imports PyTorch.
     run.hooks.after_import("keras", "Keras", lambda keras: [follow(keras) for follow in for_keras])

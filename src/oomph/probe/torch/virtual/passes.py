@@ -2,7 +2,6 @@
 
 import linecache
 import sys
-import weakref
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple
@@ -36,23 +35,18 @@ class Passes:
         self._backwards: Dict[Any, int] = Counter()  # since the last update, by line
         self._updates = 0
         self._was_evaluating = False
-        self._count: Any = lambda: None
         self._usage.facts.update(recomputes=False, loader_batches={}, ignores_labels=False)
-        training.on_model_call = run.hooks.guarded(WHAT, self._on_model_call)
-        training.on_backward = run.hooks.guarded(WHAT, self._on_backward)
-        run.before_saving.append(self._finish)
-
-    def note_count(self, count: Any) -> None:
-        """A stack's count of the items in all of an update's batches."""
-        self._count = weakref.ref(count) if isinstance(count, Tensor) else lambda: None
+        training.on_model_call = run.usage.hooks.guarded(WHAT, self._on_model_call)
+        training.on_backward = run.usage.hooks.guarded(WHAT, self._on_backward)
+        run.before_saving.append(run.usage.hooks.guarded("the passes", self._finish))
 
     def _on_model_call(self, model: Any, inputs: Any, keeps_graph: bool) -> None:
         tensors = [leaf for leaf in leaves(inputs) if isinstance(leaf, Tensor)][:_MOST_PARTS]
         is_evaluating = self._run.ledger.phase == "evaluation"
         for tensor in tensors:
             self._steps.add_landmark("input", tensor, "evaluation" if is_evaluating and not keeps_graph else "")
-        if self._count() is not None:
-            self._steps.add_landmark("count", self._count())
+        if self._usage.count() is not None:
+            self._steps.add_landmark("count", self._usage.count())
         if isinstance(self._usage.loaded, int):
             batches = self._usage.facts["loader_batches"]
             batches.setdefault("evaluation" if is_evaluating else "training", self._usage.loaded)
