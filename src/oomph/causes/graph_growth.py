@@ -1,8 +1,6 @@
 """A graph to which operations are added in a loop, until it outgrows its format."""
 
-import re
 from collections.abc import Iterator
-from typing import Any
 
 from oomph.catalog.futile import futile
 from oomph.causes import embedded_constant
@@ -57,15 +55,8 @@ def _growth(case: Case) -> Finding:
         ],
         [futile("more-ram"), futile("smaller-batch", "It only makes the graph grow more slowly.")],
         None if call else "watch-graph",
-        **_ways_to_build_once(call),
+        hints=["finalize-graph"],
     )
-
-
-def _ways_to_build_once(call: str | None) -> dict[str, Any]:
-    # The last argument is what changes from step to step.
-    parts = re.fullmatch(r"(.*[(,] ?)(\w+)\)", call or "")
-    head, value = parts.groups() if parts else ("tf.some_operation(", "batch")
-    return {"hints": ["build-once", "finalize-graph"], "call": f"{head}raw)", "value": value}
 
 
 def growing(case: Case) -> list[Finding]:
@@ -73,7 +64,6 @@ def growing(case: Case) -> list[Finding]:
     assert growth
     if case.symptom.sign is Sign.CONSTANT_EMBEDDED:
         return [embedded_constant.found_in(case, is_shown=True)]
-    call = re.search(r"\.run\((tf\..*\))\)$", (case.site and case.site.code) or "")
     found = finding(
         case,
         "graph-growth",
@@ -85,7 +75,7 @@ def growing(case: Case) -> list[Finding]:
         ],
         [futile("collect-garbage", "A graph never forgets an operation.")],
         basis=growth.basis,
-        **_ways_to_build_once(call[1] if call else None),
+        hints=["finalize-graph"],
     )
     return [found]
 
@@ -106,8 +96,9 @@ def _followed(growth: Growth) -> Iterator[str]:
     full, failing = full_at(growth), saving_fails_at(growth)
     yield f"A GraphDef cannot pass 2 GB, which this one would at step {full:,}."
     if failing:
+        turn = f", in turn {failing // growth.steps_per_turn:,} of its loop" if growth.steps_per_turn > 1 else ""
         when = "at" if growth.saved_every else "after"
-        yield f"Saving{at(growth.saved_at)} writes the graph out, so it fails {when} step {failing:,}."
+        yield f"Saving{at(growth.saved_at)} writes the graph out, so it fails {when} step {failing:,}{turn}."
     if growth.runs_out_at:
         yield f"The constants also stay on the device, which is full near step {growth.runs_out_at:,}."
     if growth.last_step is not None and full > growth.last_step:

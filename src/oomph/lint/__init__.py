@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from oomph.catalog.futile import futile
 from oomph.catalog.next_steps import next_step
-from oomph.changes import in_general
 from oomph.lint import notebook
 from oomph.lint.hit import Hit
 from oomph.lint.project import Project
@@ -18,7 +17,6 @@ from oomph.lint.settings import is_suppressed
 from oomph.lint.source import Edit, Source, UnreadableError
 from oomph.masks import mask_text
 from oomph.model.check import Fix, SourceFinding, Unread
-from oomph.model.job import Job
 from oomph.model.site import Site
 
 _LONGEST_CODE = 200
@@ -43,6 +41,8 @@ class Found(NamedTuple):
     edits: tuple[Edit, ...]
     checksum: int  # of the bytes that the edits are for
     reach: Reach
+    stack: str  # whose examples its advice should show
+    names: dict[str, str]  # that fill those in
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -92,7 +92,6 @@ def _found(hit: Hit, entry: Source) -> Found:
         headline=hit.headline,
         evidence=hit.evidence,
         site=Site(path, line, scope_of(hit.node).name or None, mask_text(source.line(first).strip())[:_LONGEST_CODE]),
-        remedies=tuple(in_general(slug, Job(stacks=(hit.dialect,)), **hit.values) for slug in rule.remedies),
         wont_help=tuple(map(futile, rule.futile)),
         next_step=next_step(rule.next_step, f"python {shlex.quote(entry.path)}", bool(cell), True),
         rule=hit.rule,
@@ -105,7 +104,7 @@ def _found(hit: Hit, entry: Source) -> Found:
     lines = range(min(first, start(whole)[0]), (first if is_compound else end(whole)[0]) + 1)
     edits = hit.repair.edits if hit.repair else ()
     is_silenced = is_suppressed(source.code, lines, {hit.rule, rule.slug})
-    return Found(finding, is_silenced, edits, source.checksum, reach_of(scope_of(hit.node)))
+    return Found(finding, is_silenced, edits, source.checksum, reach_of(scope_of(hit.node)), hit.dialect, hit.values)
 
 
 def _spelt_like(path: str, entry: str) -> str:

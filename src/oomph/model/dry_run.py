@@ -96,10 +96,13 @@ class GraphGrowth(Struct, frozen=True):
 
     site: Site | None
     bytes: int
-    operations: int
+    operations: float
     first_bytes: int  # before any step
     saved_at: Site | None
     saved_every: int  # steps, or 0 if that is not known
+    steps_per_turn: int = 1
+    lines: tuple[int, ...] = ()  # in the file of `site`
+    dtype: str = ""  # of the arrays that are baked in, if they have one in common
 
 
 class HostBuffer(Struct, frozen=True):

@@ -117,6 +117,9 @@ class Growth(Struct, frozen=True, omit_defaults=True):
     last_step: int | None = None  # of the job
     saved_at: Site | None = None  # where a growing graph is written out
     saved_every: int = 0  # steps
+    steps_per_turn: int = 1  # of the loop that adds to it, as a GAN takes two
+    lines: tuple[int, ...] = ()  # all that add to it, in the one file
+    dtype: str = ""  # of the arrays that are baked in, if they have one in common
 
     def step_reaching(self, room: int, rate: float) -> int:
         """To three figures: it is a forecast."""

@@ -7,6 +7,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from oomph.doctor.source import with_remedies
 from oomph.launch.pool import in_batches
 from oomph.lint import Checked, Found, check_file, fixes
 from oomph.lint.project import Project
@@ -38,7 +39,7 @@ class Checker:
         self._found = [found for found in wanted if not found.is_suppressed]
         lines = [result.lines for result in results if result.lines is not None]
         unread = tuple(file for result in results for file in result.unread)
-        findings = tuple(found.finding for found in sorted(self._found, key=lambda found: found.rank))
+        findings = tuple(with_remedies(found) for found in sorted(self._found, key=lambda found: found.rank))
         verdict: Verdict = "problem" if findings else "cannot-tell" if unread else "ok"
         summary = (
             f"{counted(len(findings), 'finding') if findings else 'Nothing found'} in {counted(len(lines), 'file')}"
@@ -61,7 +62,7 @@ class Checker:
         for path, before, after, made in self._repairs(only_safe=True):
             try:
                 fixes.replace(path, before, after)
-                fixed += [found.finding for found in made]
+                fixed += map(with_remedies, made)
             except OSError as error:
                 self._notes.append(f"{path} was left as it is: {error.strerror}.")
         report = self.check() if fixed else report

@@ -5,6 +5,7 @@ import re
 from msgspec.structs import replace
 
 from oomph.catalog.hints import hint
+from oomph.doctor.source import with_remedies
 from oomph.lint import check_file
 from oomph.lint.project import Project
 from oomph.model.dry_run import DryRun
@@ -48,7 +49,7 @@ def with_way_forward(report: PlanReport, run: DryRun) -> PlanReport:
         next_step=NextStep("oomph check .", "to find what the source alone shows"),
     )
     scripts = [word for word in run.command if word.endswith(".py")][:1]
-    in_source = [f.finding for path in scripts for f in check_file(path, Project()).found if not f.is_suppressed]
+    in_source = [with_remedies(f) for path in scripts for f in check_file(path, Project()).found if not f.is_suppressed]
     error = report.plan.error if hints == ("convert-to-python-3",) else None
     return replace(
         report,

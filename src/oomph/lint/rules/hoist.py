@@ -25,6 +25,9 @@ from oomph.lint.scopes import (
 )
 from oomph.lint.source import Edit
 
+_CHECK_THE_TYPE = "  # check this type"
+UNSURE_TYPE = re.compile(rf"\.\w+\){_CHECK_THE_TYPE}")
+
 
 def built_once(node: ast.AST) -> Repair | None:
     run = next((above for above in ancestors(node) if isinstance(above, ast.Call) and runs_session(above)), None)
@@ -47,7 +50,7 @@ def built_once(node: ast.AST) -> Repair | None:
         feeding = _feeding(run, f"{raw}: {written(data)}")
         if not library or not feeding:
             return None
-        guess = "" if dtype else "  # check this type"
+        guess = "" if dtype else _CHECK_THE_TYPE
         built = source.between(start(node), start(data)) + raw + source.between(end(data), end(node))
         lines = [
             f"{raw} = {library[0]}.placeholder({library[1]}.{dtype or _likely_type(data)}){guess}",

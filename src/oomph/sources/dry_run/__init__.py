@@ -45,6 +45,9 @@ def graph_evidence(run: DryRun, record: Record, runs_out_at: int | None) -> Evid
         last_step=None if is_endless else record.steps,
         saved_at=grown.saved_at,
         saved_every=grown.saved_every,
+        steps_per_turn=grown.steps_per_turn,
+        lines=grown.lines,
+        dtype=grown.dtype,
     )
     symptom = Symptom(Sign.GRAPH_GROWS, "The graph grows", stack=stack_at(grown.site), growth=growth)
     return Evidence(SOURCE, job_of(run, record), (symptom,))

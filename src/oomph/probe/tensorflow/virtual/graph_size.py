@@ -4,7 +4,7 @@ import functools
 import math
 import weakref
 from collections import Counter
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Optional, Set, Tuple
 
 from ...core import sites
 from ...dry.ledger import Place
@@ -12,6 +12,8 @@ from .. import compat as watching
 from .machine import Machine
 
 _STEPS_SEEN = 2  # in each of which it has to have grown; the first step builds things of its own
+_MOST_STEPS_A_TURN = 32  # less often than this, it is some rare task and not the loop itself
+_LEAST_ARRAY = 1024  # bytes
 _MOST_WATCHED = 32 << 20  # bytes added to the graph, which this process holds about five times over
 
 
@@ -21,6 +23,8 @@ class GraphSize:
         self._versions: Any = weakref.WeakKeyDictionary()
         self._bytes = 0
         self._added: Dict[int, Dict[Optional[Place], int]] = {}  # by step
+        self._counted: Dict[int, int] = {}  # each of those steps, with the skipped ones counted in
+        self._types: Set[str] = set()
         self._operations: Dict[int, int] = Counter()
         self._saves: List[Tuple[Optional[Place], int]] = []
         self._run.before_saving.append(self._report)
@@ -39,6 +43,9 @@ class GraphSize:
             if step and version:
                 self._added.setdefault(step, Counter())[source_of(operation.name).place] += size
                 self._operations[step] += 1
+                self._counted[step] = self._run.ledger.step
+                if operation.type == "Const" and size > _LEAST_ARRAY:
+                    self._types.add(operation.outputs[0].dtype.name)
         if len(self._added) > _STEPS_SEEN:
             self._run.loops.is_costly = sum(sum(lines.values()) for lines in self._added.values()) > _MOST_WATCHED
 
@@ -48,18 +55,23 @@ class GraphSize:
 
     def _report(self) -> None:
         steps = sorted(self._added)
-        if len(steps) < _STEPS_SEEN or not any(b - a == 1 for a, b in zip(steps, steps[1:])):
+        gaps = Counter(self._counted[later] - self._counted[step] for step, later in zip(steps, steps[1:]))
+        usual = [gap for gap, count in gaps.most_common() if gap == 1 or (gap <= _MOST_STEPS_A_TURN and count > 1)]
+        if not usual or not usual[0]:
             return
+        steps_per_turn = usual[0]
         typical = sorted(steps, key=lambda step: sum(self._added[step].values()))[len(steps) // 2]
-        lines = self._added[typical]
-        each, place = sum(lines.values()), self._saves[0][0] if self._saves else None
-        saves = [step for at, step in self._saves if at == place]
-        period = functools.reduce(math.gcd, (later - step for step, later in zip(saves, saves[1:])), 0)
+        lines, saved_at = self._added[typical], self._saves[0][0] if self._saves else None
+        busiest = max(lines, key=lambda line: (lines[line] >> 12, -line[1] if line else 0))
+        saves = [step for place, step in self._saves if place == saved_at]
         self._run.facts["graph_growth"] = {
-            "site": sites.site(max(lines, key=lambda line: (lines[line] >> 12, -line[1] if line else 0))),
-            "bytes": each,
-            "operations": self._operations[typical],
+            "site": sites.site(busiest),
+            "bytes": max(sum(lines.values()) // steps_per_turn, 1),
+            "operations": self._operations[typical] / steps_per_turn,
             "first_bytes": self._bytes - sum(sum(added.values()) for added in self._added.values()),
-            "saved_at": sites.site(place),
-            "saved_every": period,
+            "saved_at": sites.site(saved_at),
+            "saved_every": functools.reduce(math.gcd, (later - step for step, later in zip(saves, saves[1:])), 0),
+            "steps_per_turn": steps_per_turn,
+            "lines": sorted(line[1] for line in lines if line and busiest and line[0] == busiest[0]),
+            "dtype": next(iter(self._types)) if len(self._types) == 1 else "",
         }
