@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from oomph import stacks
 from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
 from oomph.clues.ledger import ledger_of
@@ -19,21 +18,18 @@ class AllocatorSetting(Change):
     results = "same"
     causes = {"fragmentation": 10}
     setting = Setting.GROWING_ALLOCATOR
+    needs_code = True
 
     def applies(self, case: Case, cause: str) -> bool:
         return case.is_on_cuda
 
     def forms(self, case: Case) -> Iterator[Form]:
         idle = ledger_of(case.facts).cache or 0
-        setting = case.job.allocator_setting or stacks.example(case.job, "pooled-allocator")
         memory = case.memory
         if memory and case.is_traced:
-            yield Form(
-                memory=replace(memory, safe_room=memory.packed_room), saves_bytes=idle, names={"setting": setting}
-            )
-        elif setting:
-            detail = f"It recovers at most {format_bytes(idle)}." if idle else None
-            yield Form(detail=detail, saves_bytes=idle or None, names={"setting": setting})
+            yield Form(memory=replace(memory, safe_room=memory.packed_room), saves_bytes=idle)
+        else:
+            yield Form(detail=f"It recovers at most {format_bytes(idle)}." if idle else None, saves_bytes=idle or None)
 
     def ladders(self, case: Case) -> list[list[Proposal]]:
         """A trace tells which allocator it has, so there the stack has an edit or has nothing to offer."""

@@ -53,6 +53,11 @@ class Change:
         """What it does to this job's results, with any caveats."""
         return self.results, ()
 
+    def grade_of(self, case: Case, edit: Edit | None) -> tuple[Results, tuple[str, ...]]:
+        """The same, for one way of making it."""
+        results, caveats = self.grade(case)
+        return ("different", (*caveats, edit.alters)) if edit and edit.alters else (results, caveats)
+
     def ladders(self, case: Case) -> list[list[Proposal]]:
         """One for each way to make the change, with a rung for each form."""
         ladders: dict[int, list[Proposal]] = {}
@@ -79,5 +84,5 @@ class Change:
         saves = form.saves_bytes
         if saves is None and case.memory and form.memory:
             saves = case.memory.peak.bytes - form.memory.peak.bytes
-        results, caveats = self.grade(case)
+        results, caveats = self.grade_of(case, edit)
         return Proposal(self.slug, summary, results, self.cost, edit, example, form.memory, saves, caveats, self.loss)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
 from oomph.clues.scaling import is_training
+from oomph.model.edit import Edit
 from oomph.model.knob import Setting
 from oomph.model.memory import Holding, Memory
+from oomph.model.report import Results
 
 _LARGE = 0.05  # of a block's largest tensor
 
@@ -27,6 +29,19 @@ class CheckpointActivations(Change):
     def forms(self, case: Case) -> Iterator[Form]:
         memory = case.memory if case.is_traced else None
         yield Form(detail="It costs about one more forward pass.", memory=memory and _recomputed(memory))
+
+    def grade_of(self, case: Case, edit: Edit | None) -> tuple[Results, tuple[str, ...]]:
+        """oomph's own remedy puts a block's buffers and random numbers back. The frameworks' do not all."""
+        training = case.job.training
+        if edit and edit.remedies:
+            return "same", ()
+        if case.speaks("tf2") and training.draws_randomly is not False:
+            return "different", ("With dropout in a block, the second pass draws again and the gradient is wrong.",)
+        if case.speaks("jax") or training.has_batch_norm is False:
+            return "same", ()
+        if training.has_batch_norm:
+            return "different", ("Batch norm's running statistics are updated twice in each step.",)
+        return "same", ("That holds for blocks without batch norm, whose statistics would be updated twice.",)
 
 
 def _block_of(holding: Holding) -> str:

@@ -19,6 +19,8 @@ class LeanerOptimizer(Change):
     setting = Setting.OPTIMIZER
 
     def applies(self, case: Case, cause: str) -> bool:
+        if "adafactor" in (case.job.training.optimizer or "").lower():
+            return False
         if case.memory:
             return any(point.held("optimizer") for point in case.memory.high_points)
         return is_training_state(case) and case.job.training.optimizer != "GradientDescent"

@@ -8,28 +8,31 @@ from oomph.clues.case import Case
 from oomph.clues.scaling import is_training, of_passes, with_more
 from oomph.model.knob import Setting
 from oomph.model.memory import HighPoint, Holding, Memory
+from oomph.model.report import Results
 
-_HAS_BFLOAT16 = (8, 0)
 _STAYS_WIDE = re.compile(r"softmax|loss|entropy|layer_?norm|group_?norm|pow|exp|log|sum", re.IGNORECASE)
 
 
 class MixedPrecision(Change):
     slug = "mixed-precision"
     action = "Use mixed precision."
-    results = "rounding"
+    results = "different"
     causes = {"activations": 48, "capacity": 48}
     setting = Setting.PRECISION
     needs_code = True
 
     def applies(self, case: Case, cause: str) -> bool:
         precision = case.job.training.precision or case.facts.dtype or ""
-        return case.is_on_cuda and "16" not in precision
+        return case.is_on_cuda and not case.job.training.refuses_autocast and "16" not in precision
 
     def forms(self, case: Case) -> Iterator[Form]:
-        card = case.job.card
-        has_bfloat16 = card is None or card.capability is None or card.capability >= _HAS_BFLOAT16
         memory = case.memory if case.is_traced else None
-        yield Form("bfloat16" if has_bfloat16 else "float16", memory=memory and _mixed(memory))
+        yield Form("float16" if case.job.has_bfloat16 is False else "bfloat16", memory=memory and _mixed(memory))
+
+    def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
+        return self.results, (
+            "It keeps two or three digits of each value, so losses drift. Most models train as well.",
+        )
 
 
 def _mixed(memory: Memory) -> Memory:

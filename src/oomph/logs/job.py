@@ -44,7 +44,7 @@ def describe_job(text: Text, traces: list[Trace], as_pasted: str) -> Job:
         script=_script(traces),
         in_notebook=any(mark in text for mark in ("ipython input", "ipykernel", "cell in")) and "->" in text.plain,
         windows=bool(re.search(r"\b[A-Za-z]:\\|WinError|\\c10\\", text.plain)),
-        allocator_setting=_allocator_setting(text),
+        allocator_hint=_allocator_hint(text),
         training=Training(optimizer=optimizer[1] if optimizer else None),
         image_side=int(side[1]) if side else None,
         graph_building_code=building[1] if building else None,
@@ -59,7 +59,7 @@ def _script(traces: list[Trace]) -> str | None:
     return None
 
 
-def _allocator_setting(text: Text) -> str | None:
+def _allocator_hint(text: Text) -> str | None:
     """PyTorch's hint is no evidence of the cause, but it does tell which settings this version has."""
     if "hip out of memory" in text and ("max split size" in text or "expandable segments" in text):
         variable = "PYTORCH_HIP_ALLOC_CONF" if "pytorch hip alloc" in text else "PYTORCH_CUDA_ALLOC_CONF"

@@ -50,7 +50,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
     windows: bool = False
     training: Training = Training()
     knobs: tuple[Knob, ...] = ()  # the likeliest of each setting first
-    allocator_setting: str | None = None  # the one that this version of PyTorch offers against fragmentation
+    allocator_hint: str | None = None  # VARIABLE=option, where PyTorch's message shows which this version has
     image_side: int | None = None  # that a log mentions
     graph_building_code: str | None = None  # quoted code that builds an operation inside Session.run
     is_on_cpu: bool = False  # the CPU stands in for a card

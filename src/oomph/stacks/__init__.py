@@ -19,18 +19,18 @@ from oomph.stacks import (
 )
 from oomph.stacks.base import Clues, Stack
 
-__all__ = ["Clues", "completed", "edit", "edits", "example", "recognised"]
+__all__ = ["STACKS", "Clues", "completed", "edit", "edits", "example", "recognised"]
 
 # The most specific first.
-_STACKS = [
+STACKS = [
     module.STACK
-    for module in (trainer, lightning, old_keras, keras, old_pytorch, pytorch, tensorflow_1, tensorflow_2, jax)
+    for module in (trainer, lightning, old_keras, keras, old_pytorch, pytorch, tensorflow_1, tensorflow_2, jax, general)
 ]
 _TAKE_NONE = (Setting.MEMORY_CAP, Setting.EVALUATION_BATCH)  # lifted; and any that is small
 
 
 def recognised(clues: Clues) -> tuple[str, ...]:
-    return tuple(stack.name for stack in _STACKS if stack.is_used(clues))
+    return tuple(stack.name for stack in STACKS if stack.is_used(clues))
 
 
 def completed(job: Job) -> Job:
@@ -44,7 +44,11 @@ def example(job: Job, slug: str, /, **values: object) -> str | None:
     """Code that shows a change in this job's API, for when its own files cannot be edited."""
     found = next((stack.examples[slug] for stack in _stacks_of(job) if slug in stack.examples), None)
     template = found(job) if callable(found) else found
-    return Template(template).substitute(values) if template else None
+    # Where the card is not known, float16 is sure to work in a pass, but weights in it do not train.
+    dtype = "bfloat16" if job.has_bfloat16 else "float16"
+    weight_type = "float16" if job.has_bfloat16 is False else "bfloat16"
+    usual = {"dtype": dtype, "weight_type": weight_type, "pieces": 2}
+    return Template(template).substitute(usual | values) if template else None
 
 
 def edits(job: Job, setting: Setting, value: int | bool | str | None) -> list[Edit]:
@@ -61,5 +65,4 @@ def edit(job: Job, setting: Setting, value: int | bool | str | None) -> Edit | N
 
 
 def _stacks_of(job: Job) -> list[Stack]:
-    named = {stack.name: stack for stack in _STACKS}
-    return [*(named[name] for name in job.stacks if name in named), general.STACK]
+    return [stack for stack in STACKS if stack.name in job.stacks or stack is general.STACK]

@@ -6,14 +6,13 @@ from oomph.stacks.base import Example, Stack
 
 EXAMPLES: dict[str, Example] = {
     "tile-input": "top, left = np.random.randint(h - $tile + 1), np.random.randint(w - $tile + 1)\n"
-    "window = np.s_[top:top + $tile, left:left + $tile]\n"
+    "window = np.s_[top:top + $tile, left:left + $tile]  # of one image as it is read, with any channels last\n"
     "image, label = image[window], label[window]",
     "use-float32": 'x = x.astype("float32")',
     "free-the-device": "nvidia-smi",
     "choose-device": "CUDA_VISIBLE_DEVICES=1 $command",
-    "keep-others-off": 'tf.config.set_visible_devices([], "GPU")  # for JAX, set JAX_PLATFORMS=cpu',
+    "keep-others-off": 'tf.config.experimental.set_visible_devices([], "GPU")  # for JAX, set JAX_PLATFORMS=cpu',
     "raise-host-cap": "TF_CPU_BFC_MEM_LIMIT_IN_MB=$megabytes $command",
-    "allocator-setting": "$setting $command",
     "drop-history": "history.append(float(loss))",
     "keep-less": "$name = collections.deque(maxlen=100)",
     "bounded-list": "del $name[:-100]  # after each addition: keeps the latest 100",
@@ -28,11 +27,8 @@ EXAMPLES: dict[str, Example] = {
     "result = $call\n"
     "value = sess.run(result, {raw: $value})  # inside the loop",
     "finalize-graph": "sess.graph.finalize()  # after creating the Saver and the initializer",
-    "feed-data": "dataset = tf.data.Dataset.from_generator(lambda: iter(array), output_signature=spec)",
-    "call-model-directly": "y = model(x, training=False)",
     "check-data": "assert np.isfinite(x).all() and np.isfinite(y).all()",
-    "use-logits": "tf.nn.log_softmax(logits), tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=logits)",
-    "add-epsilon": "sqrt(x + 1e-8), log(p + 1e-8), x / (std + 1e-8)",
+    "add-epsilon": "np.sqrt(x + 1e-8), np.log(np.maximum(p, 1e-8)), x / (std + 1e-8)",
     "check-driver": "nvidia-smi",
     "check-indices": "print(labels.min(), labels.max())",
     "save-plain-arrays": "np.savez(path, images=np.stack(images), labels=np.asarray(labels))",
@@ -54,7 +50,7 @@ _NUMBERS = (Setting.ACCUMULATION, Setting.MODEL_SIZE, Setting.WORKERS)
 
 STACK = Stack(
     name="any",
-    is_used=lambda clues: True,
+    is_used=lambda clues: False,  # it stands behind the others, and is not named
     examples=EXAMPLES,
     editors={
         Setting.BATCH: knobs.batch,

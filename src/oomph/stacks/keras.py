@@ -19,14 +19,43 @@ _OF_EVERY_OPTIMIZER = {"learning_rate", "weight_decay", "clipnorm", "clipvalue",
 _UNEVEN = "An epoch may end in the midst of an update, which then takes the next epoch's first examples."
 _MARKS = ("keras", "model fit", "ms step", "fit generator", "max queue size")
 
+_RECOMPUTED = """\
+class Recomputed(keras.layers.Wrapper):  # not for a block with dropout
+    def call(self, x):
+        return tf.recompute_grad(self.layer)(x)
+
+x = Recomputed(block)(x)"""
+
+
+def _accumulation_example(job: Job) -> str | None:
+    if (job.version_of("keras") or (3,)) < (3,):
+        return None
+    return (
+        "optimizer = keras.optimizers.Adam(gradient_accumulation_steps=$pieces)  # Keras 3, in any optimizer\n"
+        "model.compile(optimizer=optimizer, loss=loss)\n"
+        "model.fit(x, y, batch_size=batch_size // $pieces)"
+    )
+
+
+def _checkpointing_example(job: Job) -> str:
+    """A functional model is built from symbols, which tf.recompute_grad takes only inside a layer."""
+    if job.framework in ("tensorflow", None):
+        return _RECOMPUTED
+    return 'with keras.RematScope(mode="full"):  # Keras 3.9 and later\n    block = keras.layers.Dense(units)'
+
+
 EXAMPLES: dict[str, Example] = {
     "smaller-batch": "model.fit(x, y, batch_size=$batch)  # or dataset.batch($batch)",
-    "accumulate-gradients": "keras.optimizers.Adam(gradient_accumulation_steps=2)  # Keras 3; halve batch_size",
+    "accumulate-gradients": _accumulation_example,
     "batch-evaluation": "model.evaluate(x, y, batch_size=32)  # or model.predict(x, batch_size=32), not model(x)",
     "freeze-layer": "layer.trainable = False  # then compile the model again",
     "shrink-layer": "x = keras.layers.GlobalAveragePooling2D()(x)  # in place of Flatten()",
     "leaner-optimizer": 'model.compile(optimizer="sgd", loss=loss)',
     "lower-learning-rate": "keras.optimizers.Adam(learning_rate=lr / 10, clipnorm=1.0)",
+    "checkpoint-activations": _checkpointing_example,
+    "call-model-directly": "y = model(x, training=False)",
+    "mixed-precision": 'keras.mixed_precision.set_global_policy("mixed_$dtype")  # before building the model',
+    "optimizer-in-place": None,
 }
 
 

@@ -9,14 +9,17 @@ from oomph.model.job import Job
 from oomph.model.knob import Setting
 from oomph.stacks import knobs, pytorch
 from oomph.stacks.base import Clues, Example, Stack
-from oomph.stacks.calls import only_call, together
+from oomph.stacks.calls import literal, only_call, together
 
 _ACCUMULATION = "accumulate_grad_batches"
 _SUMMED = "a summed loss, which Lightning divides by the number of micro-batches"
 
 EXAMPLES: dict[str, Example] = {
-    "accumulate-gradients": "Trainer(accumulate_grad_batches=2)  # and halve the loader's batch_size",
-    "mixed-precision": 'Trainer(precision="16-mixed")  # precision=16 before Lightning 2',
+    "accumulate-gradients": "DataLoader(dataset, batch_size=batch_size // $pieces)\n"
+    "Trainer(accumulate_grad_batches=$pieces)",
+    "mixed-precision": lambda job: (
+        f"Trainer(precision={literal(_precision(job, 'bfloat16' if job.has_bfloat16 else 'float16'))})"
+    ),
 }
 
 
@@ -46,13 +49,17 @@ def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
     yield from (together([smaller, more]) for smaller in pytorch.batch(job, rows // pieces))
 
 
+def _precision(job: Job, dtype: str) -> str | int:
+    version = job.version_of("lightning") or job.version_of("pytorch_lightning") or (2,)
+    old: str | int = "bf16" if dtype == "bfloat16" else 16
+    return f"{old}-mixed" if version >= (2,) else old
+
+
 def precision(job: Job, dtype: str) -> Iterator[Edit | None]:
     """Lightning runs the loss under autocast too."""
     if job.training.refuses_autocast or job.training.full_precision_sites:
         return
-    version = job.version_of("lightning") or job.version_of("pytorch_lightning") or (2,)
-    old: str | int = "bf16" if dtype == "bfloat16" else 16
-    value = f"{old}-mixed" if version >= (2,) else old
+    value = _precision(job, dtype)
     for knob in job.knobs_for(Setting.PRECISION):
         if knobs.key_of(knob) == "precision" and not knob.numbers and (not knob.choices or value in knob.choices):
             yield knobs.turned(knob, value)

@@ -13,6 +13,7 @@ EXAMPLES: dict[str, Example] = {
     "shrink-layer": "x = keras.layers.GlobalAveragePooling2D()(x)  # in place of Flatten()",
     "leaner-optimizer": 'model.compile(optimizer="sgd", loss=loss)',
     "release-model": "keras.backend.clear_session()",
+    "call-model-directly": "y = model.predict_on_batch(x)",
 }
 
 

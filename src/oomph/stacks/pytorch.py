@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shlex
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.knob import Setting
+from oomph.model.usage import Invocation
 from oomph.stacks import knobs, old_pytorch, remedies
 from oomph.stacks.base import Clues, Example, Stack
 from oomph.stacks.calls import in_each, only_call, together, users_call
@@ -20,25 +22,61 @@ from oomph.stacks.script import called_name, script_at
 
 _MAY_CHANGE_UPDATES = "The loop seems to count batches, or not to divide its loss, so its updates would change."
 _FIRST_WITH_ADAFACTOR = (2, 5)
-_ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")  # the first that is set hides the other
+_FIRST_WITH_OPTIONS, _FIRST_EXPANDABLE = (1, 10), (2, 1)
+_EXPANDABLE = "expandable_segments:True"
+# The first that is set hides the others.
+_ALLOCATOR_VARIABLES = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+
+_BFLOAT16 = """\
+with torch.autocast("cuda", dtype=torch.bfloat16):
+    loss = criterion(model(x), y)
+loss.backward()"""
+_FLOAT16 = """\
+scaler = torch.amp.GradScaler()  # once; torch.cuda.amp.GradScaler before 2.3
+with torch.autocast("cuda", dtype=torch.float16):
+    loss = criterion(model(x), y)
+scaler.scale(loss).backward()
+scaler.step(optimizer)
+scaler.update()"""
+
+
+def _mixed_precision(job: Job) -> str:
+    """float16 works on any card."""
+    return _BFLOAT16 if job.has_bfloat16 else _FLOAT16
+
+
+def _as_loaded(job: Job) -> str:
+    """Transformers 4.56 renamed it. Every version still reads the old name."""
+    name = "dtype" if (job.version_of("transformers") or ()) >= (4, 56) else "torch_dtype"
+    return f"model = AutoModel.from_pretrained(name, {name}=torch.$weight_type)  # or load it in 4 bits"
+
+
+def _allocator_example(job: Job) -> str | None:
+    setting = _allocator_setting(job)
+    return f"{setting[0]}={shlex.quote(setting[1])} $command" if setting else None
+
 
 EXAMPLES: dict[str, Example] = {
-    "half-weights-as-loaded": "from_pretrained(name, torch_dtype=torch.bfloat16)  # or load it in 4 bits",
+    "half-weights-as-loaded": _as_loaded,
     "smaller-batch": "DataLoader(dataset, batch_size=$batch)",
-    "accumulate-gradients": "for xs, ys in zip(x.chunk(2), y.chunk(2)):\n"
-    "    (criterion(model(xs), ys) * len(xs) / len(x)).backward()\n"
+    "accumulate-gradients": "optimizer.zero_grad()  # once for the whole batch\n"
+    "for xs, ys in zip(x.chunk($pieces), y.chunk($pieces)):\n"
+    "    (criterion(model(xs), ys) * len(xs) / len(x)).backward()  # for a loss that is a mean\n"
     "optimizer.step()",
     "batch-evaluation": "with torch.no_grad():\n    outputs = [model(part).cpu() for part in x.split(32)]",
     "evaluate-without-gradients": "with torch.no_grad():\n    output = model(x)",
-    "shard-state": "for layer in [*model.layers, model]:\n    torch.distributed.fsdp.fully_shard(layer)",
+    "shard-state": "from torch.distributed.fsdp import fully_shard  # 2.6 and later, under torchrun\n"
+    "for layer in [*model.layers, model]:\n"
+    "    fully_shard(layer)",
     "checkpoint-activations": "x = torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)  # 1.11 and later",
-    "mixed-precision": 'with torch.autocast("cuda", dtype=torch.bfloat16):  # RTX 30 series, A100 and later\n'
-    "    loss = criterion(model(x), y)",
+    "mixed-precision": _mixed_precision,
     "fused-attention": "out = F.scaled_dot_product_attention(q, k, v)  # 2.0 and later",
     "freeze-layer": "layer.requires_grad_(False)  # before creating the optimizer",
     "leaner-optimizer": "optimizer = torch.optim.SGD(model.parameters(), lr=lr)",
-    "optimizer-in-place": "optimizer = torch.optim.AdamW(model.parameters(), lr=lr, foreach=False)",
-    "half-weights": "model = model.to(torch.bfloat16).to(device)",
+    "optimizer-in-place": "for group in optimizer.param_groups:  # or give foreach=False where the optimizer is made\n"
+    '    group["foreach"] = False',
+    "half-weights": "model = model.to(torch.$weight_type).to(device)\n"
+    "x = x.to(torch.$weight_type)  # each input that is a float",
     "load-on-cpu": 'model.load_state_dict(torch.load(path, map_location="cpu"))',
     "release-model": "del model, optimizer; gc.collect()",
     "raise-cap": "torch.cuda.set_per_process_memory_fraction(1.0)  # or delete the call",
@@ -54,7 +92,12 @@ EXAMPLES: dict[str, Example] = {
     "use-logits": "F.log_softmax(logits, dim=-1), F.logsigmoid(logits), F.cross_entropy(logits, labels)",
     "add-epsilon": "torch.sqrt(x + 1e-8), torch.log(p.clamp(min=1e-8)), x / (std + 1e-8)",
     "lower-learning-rate": "torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # before optimizer.step()",
-    "wider-floats": 'torch.autocast("cuda", dtype=torch.bfloat16)',
+    "wider-floats": lambda job: None if job.has_bfloat16 is False else 'torch.autocast("cuda", dtype=torch.bfloat16)',
+    "tile-input": "top, left = (np.random.randint(side - $tile + 1) for side in image.shape[-2:])\n"
+    "window = np.s_[..., top:top + $tile, left:left + $tile]  # of tensors, with any channels first\n"
+    "image, label = image[window], label[window]",
+    "use-float32": "x, model = x.float(), model.float()",
+    "allocator-setting": _allocator_example,
 }
 
 
@@ -124,7 +167,21 @@ def optimizer_in_place(job: Job, _: bool) -> Iterator[Edit | None]:
     """The fused kernel makes no copy, and refuses to be told of foreach."""
     optimizers = [found for found in job.invocations_of("optimizer") if not found.values.get("fused")]
     optimizers = [found for found in optimizers if found.values.get("foreach", False) is not False]
-    yield in_each(optimizers, "foreach", False)
+    yield together(in_each([found], "foreach", False) or _foreach_afterwards(found) for found in optimizers)
+
+
+def _foreach_afterwards(found: Invocation) -> Edit | None:
+    """Where the call's arguments are unpacked, or a library's function makes the optimizer."""
+    script = script_at(found.site.file)
+    call = script.call_of(found) if script else None
+    statement = script.statement_of(call) if script and call else None
+    if not script or not isinstance(statement, ast.Assign) or statement.value is not call:
+        return None
+    name, group = script.code(statement.targets[0]), script.unused("group")
+    if not re.fullmatch(r"[\w.]*opt\w*", name, re.I):
+        return None
+    added = script.below(statement, [f"for {group} in {name}.param_groups:", f'\t{group}["foreach"] = False'])
+    return Edit((added,), says=f"foreach=False in the groups of {name}") if added else None
 
 
 def optimizer(job: Job, name: str) -> Iterator[Edit | None]:
@@ -164,15 +221,23 @@ def memory_cap(job: Job, _: None) -> Iterator[Edit | None]:
                 yield from (Edit((script.replacing(given, "1.0"),), says=says) for given in call.args[:1])
 
 
+def _allocator_setting(job: Job) -> tuple[str, str] | None:
+    """The variable that PyTorch will read, with the user's own options and one against fragmentation."""
+    hinted, _, option = (job.allocator_hint or "").partition("=")
+    version = job.version_of("torch")
+    if not option and version and version >= _FIRST_WITH_OPTIONS:
+        option = _EXPANDABLE if version >= _FIRST_EXPANDABLE and not job.windows else "max_split_size_mb:128"
+    name = next((name for name in _ALLOCATOR_VARIABLES if job.variables.get(name)), hinted or _ALLOCATOR_VARIABLES[0])
+    options = [own.strip() for own in re.findall(r"(?:\[[^]]*]|[^,])+", job.variables.get(name, ""))]
+    if not option or job.is_on_cpu or option in options or any("cudaMallocAsync" in own for own in options):
+        return None
+    others = [own for own in options if own.partition(":")[0] != option.partition(":")[0]]
+    return name, ",".join([*others, option])
+
+
 def growing_allocator(job: Job, _: bool) -> Iterator[Edit | None]:
-    """Added to the options that the user has set, in the variable that PyTorch will read."""
-    if job.is_on_cpu or job.windows:
-        return
-    name = next((name for name in _ALLOCATOR_VARIABLES if job.variables.get(name)), _ALLOCATOR_VARIABLES[0])
-    options = [option.strip() for option in re.findall(r"(?:\[[^]]*]|[^,])+", job.variables.get(name, ""))]
-    if not any("cudaMallocAsync" in option for option in options):
-        others = [option for option in options if not option.startswith("expandable_segments")]
-        yield with_variable(job, name, ",".join([*others, "expandable_segments:True"]))
+    if setting := _allocator_setting(job):
+        yield with_variable(job, *setting)
 
 
 STACK = Stack(

@@ -92,6 +92,15 @@ class Script:
         start = self.line_start(decorators[0].lineno if decorators else statement.lineno)
         return self.inserting(start, self.indent_of(statement) + line + self.newline)
 
+    def below(self, statement: ast.stmt, lines: list[str]) -> Splice | None:
+        """New lines after this statement, if it has its own. A leading tab stands for one step of indentation."""
+        end, indent = self.line_end(statement.end_lineno or statement.lineno), self.indent_of(statement)
+        rest = self.text.contents[self.end(statement) : end].strip()
+        if self.before(statement).strip() or (rest and not rest.startswith("#")):
+            return None
+        step = next(iter(re.findall(r":[ \t]*\r?\n([ \t]+)\S", self.text.contents)), "    ")
+        return self.inserting(end, "".join(self.newline + indent + re.sub(r"^\t", step, line) for line in lines))
+
     def unused(self, name: str) -> str:
         numbered = (name if number == 1 else f"{name}_{number}" for number in range(1, len(self.names) + 2))
         return next(candidate for candidate in numbered if candidate not in self.names)

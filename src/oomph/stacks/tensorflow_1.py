@@ -31,6 +31,8 @@ EXAMPLES: dict[str, Example] = {
     "sess.run(weights.initializer, {data: array})",
     "add-epsilon": "tf.sqrt(x + 1e-8), tf.log(tf.maximum(p, 1e-8)), x / (std + 1e-8)",
     "lower-learning-rate": "grads, _ = tf.clip_by_global_norm(grads, 1.0)",
+    "use-logits": "tf.nn.log_softmax(logits), tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=logits)",
+    "use-float32": 'x = tf.cast(x, tf.float32)  # for a NumPy array, x.astype("float32")',
 }
 
 

@@ -10,17 +10,22 @@ from oomph.stacks import tensorflow_1
 from oomph.stacks.base import Clues, Example, Stack
 from oomph.stacks.script import called_name, scripts_of
 
+
+def wide_policy(job: Job) -> str:
+    return "float32" if job.has_bfloat16 is False else "mixed_bfloat16"
+
+
 EXAMPLES: dict[str, Example] = {
-    "pooled-allocator": "TF_GPU_ALLOCATOR=cuda_malloc_async",
     "smaller-batch": "dataset = dataset.batch($batch)",
     "batch-evaluation": "outputs = [model(part).numpy() for part in tf.data.Dataset.from_tensor_slices(x).batch(32)]",
-    "checkpoint-activations": "x = tf.recompute_grad(block)(x)",
-    "mixed-precision": 'tf.keras.mixed_precision.set_global_policy("mixed_float16")  # before building the model',
+    "checkpoint-activations": "x = tf.recompute_grad(block)(x)  # once the block is built; not for one with dropout",
+    "mixed-precision": 'tf.keras.mixed_precision.set_global_policy("mixed_float16")  # before building the model\n'
+    "optimizer = tf.keras.mixed_precision.LossScaleOptimizer(optimizer)  # and scale the loss with it",
     "freeze-layer": "layer.trainable = False",
     "shrink-layer": "x = tf.keras.layers.GlobalAveragePooling2D()(x)  # in place of Flatten()",
     "leaner-optimizer": "optimizer = tf.keras.optimizers.SGD(learning_rate)",
     "release-model": "del model; tf.keras.backend.clear_session(); gc.collect()",
-    "raise-cap": "# Delete or raise memory_limit= in tf.config.set_logical_device_configuration(...)",
+    "raise-cap": "tf.config.LogicalDeviceConfiguration(memory_limit=None)  # or delete the limit's lines",
     "leave-room": "TF_FORCE_GPU_ALLOW_GROWTH=true $command",
     "stream-input": 'with tf.device("CPU"):\n'
     "    dataset = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(32)",
@@ -29,7 +34,11 @@ EXAMPLES: dict[str, Example] = {
     "step(x, tf.constant(rate))",
     "add-epsilon": "tf.sqrt(x + 1e-8), tf.math.log(tf.maximum(p, 1e-8)), x / (std + 1e-8)",
     "lower-learning-rate": "grads, _ = tf.clip_by_global_norm(grads, 1.0)",
-    "wider-floats": 'tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")',
+    "wider-floats": lambda job: f'tf.keras.mixed_precision.set_global_policy("{wide_policy(job)}")',
+    "allocator-setting": "TF_GPU_ALLOCATOR=cuda_malloc_async $command",
+    "use-logits": "tf.nn.log_softmax(logits), tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=logits)",
+    "use-float32": 'x = tf.cast(x, tf.float32)  # for a NumPy array, x.astype("float32")',
+    "feed-data": "dataset = tf.data.Dataset.from_generator(lambda: iter(array), output_signature=spec)",
 }
 
 

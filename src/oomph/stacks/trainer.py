@@ -16,20 +16,35 @@ from oomph.stacks.calls import literal, only_call, together
 _BATCH, _EVALUATION_BATCH = "per_device_train_batch_size", "per_device_eval_batch_size"
 _ACCUMULATION = "gradient_accumulation_steps"
 _READ_AT_ONCE = ("bf16", "fp16", "optim")  # by TrainingArguments, so that setting one afterwards does nothing
+_RENAMED_CHECKPOINTING = (5, 27)
 _UNSCALED = "a loss that the Trainer does not divide among the micro-batches"
 
+
+def _checkpointing_example(job: Job) -> str:
+    version = job.version_of("transformers")
+    if version and version >= _RENAMED_CHECKPOINTING:
+        return "TrainingArguments(output_dir, activation_checkpointing=True)"
+    note = "" if version else "  # activation_checkpointing from 5.27 on"
+    return f"TrainingArguments(output_dir, gradient_checkpointing=True){note}"
+
+
+def _precision_example(job: Job) -> str:
+    return f"TrainingArguments(output_dir, {'bf16' if job.has_bfloat16 else 'fp16'}=True)"
+
+
 EXAMPLES: dict[str, Example] = {
-    "predictions-on-host": "TrainingArguments(eval_accumulation_steps=1, ...)",
-    "smaller-batch": "TrainingArguments(per_device_train_batch_size=$batch, ...)",
-    "accumulate-gradients": "TrainingArguments(per_device_train_batch_size=batch_size // 2,\n"
-    "                  gradient_accumulation_steps=2, ...)",
-    "batch-evaluation": "TrainingArguments(per_device_eval_batch_size=1, eval_accumulation_steps=1, ...)",
-    "checkpoint-activations": "TrainingArguments(gradient_checkpointing=True, ...)",
-    "mixed-precision": "TrainingArguments(bf16=True, ...)  # fp16=True on a T4, a V100 or older",
-    "leaner-optimizer": 'TrainingArguments(optim="adafactor", ...)',
-    "fewer-workers": "TrainingArguments(dataloader_num_workers=0, ...)",
-    "lower-learning-rate": "TrainingArguments(learning_rate=lr / 10, max_grad_norm=1.0, ...)",
-    "wider-floats": "TrainingArguments(fp16=False, bf16=True, ...)",
+    "predictions-on-host": "TrainingArguments(output_dir, eval_accumulation_steps=1)",
+    "smaller-batch": "TrainingArguments(output_dir, per_device_train_batch_size=$batch)",
+    "accumulate-gradients": "TrainingArguments(output_dir, per_device_train_batch_size=batch_size // $pieces,\n"
+    "                  gradient_accumulation_steps=accumulation_steps * $pieces)",
+    "batch-evaluation": "TrainingArguments(output_dir, per_device_eval_batch_size=1, eval_accumulation_steps=1)",
+    "checkpoint-activations": _checkpointing_example,
+    "mixed-precision": _precision_example,
+    "leaner-optimizer": 'TrainingArguments(output_dir, optim="adafactor")',
+    "fewer-workers": "TrainingArguments(output_dir, dataloader_num_workers=0)",
+    "lower-learning-rate": "TrainingArguments(output_dir, learning_rate=lr / 10, max_grad_norm=1.0)",
+    "wider-floats": lambda job: f"TrainingArguments(output_dir, fp16=False, bf16={job.has_bfloat16 is not False})",
+    "optimizer-in-place": 'TrainingArguments(output_dir, optim="adamw_torch_fused")  # in place of adamw_torch',
 }
 
 

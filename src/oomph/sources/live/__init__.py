@@ -37,7 +37,7 @@ def at_the_end(recording: Recording, read_error: ReadError, knobs: tuple[Knob, .
                 job,
                 framework=job.framework or read.job.framework,
                 stacks=job.stacks or read.job.stacks,
-                allocator_setting=read.job.allocator_setting,
+                allocator_hint=read.job.allocator_hint,
                 graph_building_code=read.job.graph_building_code,
                 knobs=knobs,
             )
