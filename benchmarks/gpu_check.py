@@ -41,7 +41,7 @@ def real_run(job: list[str]) -> dict:
 
 def prediction(job: list[str], device: str) -> dict:
     target = ["--device", "cpu", "--memory", "64GiB"] if device == "cpu" else []  # no target means this machine's GPU
-    plan = [sys.executable, "-m", "oomph", "plan", *target, "--format", "json", "--", *job]
+    plan = [sys.executable, "-m", "oomph", "plan", "--no-fix", *target, "--format", "json", "--", *job]
     report = json.loads(output_of(plan, (0, 1, 3)))
     if report["verdict"] == "cannot-tell" or not report.get("peak"):
         raise Failed(report["summary"])

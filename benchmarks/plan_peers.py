@@ -115,7 +115,7 @@ def cost(command):
 
 
 def main(folder):
-    plan = [sys.executable, "-m", "oomph", "plan", "--format", "json"]
+    plan = [sys.executable, "-m", "oomph", "plan", "--no-fix", "--format", "json"]
     for batch in ("4", "64"):
         _, _, most = cost(
             [*plan, "--gpu", "a100", "--", sys.executable, folder / "torch_llama.py", "--batch-size", batch]

@@ -19,7 +19,7 @@ ONE_THREAD = {"TF_NUM_INTEROP_THREADS": "1", "TF_NUM_INTRAOP_THREADS": "2", "TF_
 
 def planned(job: list[str], *flags: str) -> tuple[dict, float]:
     start = time.monotonic()
-    command = [sys.executable, "-m", "oomph", "plan", "--format", "json", *flags, "--", *job]
+    command = [sys.executable, "-m", "oomph", "plan", "--no-fix", "--format", "json", *flags, "--", *job]
     done = subprocess.run(command, capture_output=True, env={**os.environ, **ONE_THREAD})
     return json.loads(done.stdout), time.monotonic() - start
 

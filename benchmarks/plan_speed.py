@@ -44,7 +44,19 @@ def main() -> None:
         # Any optimizer imports torch._dynamo, and the recipe logs to W&B.
         recipe = ["train.py", "config/train_gpt2.py"]
         jobs.append(("nanoGPT's GPT-2 recipe", "import numpy, torch, torch._dynamo, wandb", recipe, given.nanogpt))
-    plan = [sys.executable, "-m", "oomph", "plan", "--format", "json", "--gpu", "a100-80gb", "--", given.python]
+    plan = [
+        sys.executable,
+        "-m",
+        "oomph",
+        "plan",
+        "--no-fix",
+        "--format",
+        "json",
+        "--gpu",
+        "a100-80gb",
+        "--",
+        given.python,
+    ]
     print("| Job | Verdict | Steps | Really run | Imports, s | Plan, s | Ratio |\n" + "|---" * 7 + "|")
     for name, imports, script, folder in jobs:
         runs = [

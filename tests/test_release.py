@@ -83,7 +83,7 @@ def test_an_installed_oomph_serves_another_environment(source, tmp_path):
     if source == "git":  # it has the same files as the wheel, which goes on to use them
         return
     assert oomph("run", *job)["run"]["steps"] == 5
-    assert oomph("plan", *budget, *job)["verdict"] == "does-not-fit"
+    assert oomph("plan", "--no-fix", *budget, *job)["verdict"] == "does-not-fit"
     assert "--batch-size" in oomph("fit", *budget, *job)["change"]["command"]
     page = call(environment / "bin" / "oomph", "report", "plan.json", "--format", "html", cwd=tmp_path).stdout
     assert "<svg" in page and "<style>" in page

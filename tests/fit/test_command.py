@@ -77,7 +77,7 @@ def test_a_flag_in_a_shell_script_is_a_diff(folder):
     (folder / "go.sh").write_text(f"{python_for('tf1')} session.py --batch-size 200\n")
     status, report = on_cpu(folder, 40 * MIB, "bash", "go.sh", vary=["batch-size"])
     assert (status, report["change"]) == (0, None)
-    assert report["fit"]["options"][0]["diff"].startswith("--- go.sh")
+    assert report["fit"]["options"][0]["diff"].startswith("--- a/go.sh")
 
 
 def test_when_nothing_fits_it_gives_the_floor_and_a_card(folder):

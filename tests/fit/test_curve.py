@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from oomph.search.curve import MOST_TRIALS, Curve, Range, Reading
+from oomph.trials.curve import MOST_TRIALS, Curve, Range, Reading
 
 
 def search(load, start, fixed, breaks=lambda value: False, **range):

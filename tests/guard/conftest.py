@@ -76,7 +76,9 @@ class Job:
         return self.run("bash", "-ec", dedent(script), **options)
 
     def plan(self, *arguments, env=None):
-        output = self._unharmed("-m", "oomph", "plan", "--gpu", "t4", "--format", "json", *arguments, env=env)
+        output = self._unharmed(
+            "-m", "oomph", "plan", "--no-fix", "--gpu", "t4", "--format", "json", *arguments, env=env
+        )
         return json.loads(output or "null")
 
 

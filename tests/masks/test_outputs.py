@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oomph.cli import main
-from oomph.model.patches import hunks
-from oomph.search.texts import Text, diff_of
+from oomph.model.edit import Edit, Splice, Text
+from oomph.model.patches import hunks, patch_of
 from tests.support import DATA, OOMPH, oomph, python_for
 
 FORMATS = ("text", "json", "markdown", "html")
@@ -158,7 +158,7 @@ def test_a_repair_on_a_secrets_line_is_made_and_not_shown():
 def test_an_edit_of_settings_leaves_out_a_secret(line, monkeypatch):
     monkeypatch.setenv("LAB_TOKEN", "FAKE-env-2")
     before = Text("a.ini", f"lr = 1\n{line}\nbatch = 64\nsteps = 3\n")
-    diff = diff_of({before: before._replace(contents=before.contents.replace("64", "32"))})
+    diff = patch_of(Edit((Splice(before, before.contents.index("64"), before.contents.index("64") + 2, "32"),)))
     assert diff.splitlines()[2:] == ["@@ -3,2 +3,2 @@", "-batch = 64", "+batch = 32", " steps = 3"]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from oomph.doctor.plan import report_on
-from oomph.verbs.plan import Options, cards_named, run_for
+from oomph.verbs.dry_runs import Options, cards_named, run_for
 from tests.support import oomph
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -15,7 +15,7 @@ PRELUDE = "import torch\nfrom torch import nn\n"
 
 def planned(*arguments, cwd=None, env=None):
     """The JSON report, with the exit status added."""
-    done = oomph("plan", "--format", "json", *arguments, cwd=cwd, env=env)
+    done = oomph("plan", "--no-fix", "--format", "json", *arguments, cwd=cwd, env=env)
     assert done.stdout, done.stderr
     return {**json.loads(done.stdout), "status": done.returncode}
 
@@ -38,7 +38,7 @@ def dry_run(tmp_path, monkeypatch):
     def run(source, prelude=PRELUDE):
         (tmp_path / "train.py").write_text(prelude + textwrap.dedent(source).lstrip("\n"))
         monkeypatch.chdir(tmp_path)
-        return run_for((sys.executable, "train.py"), cards_named("t4", None, False), Options(), lambda text: None)
+        return run_for((sys.executable, "train.py"), cards_named("t4", None, False), Options(), lambda text: None)[0]
 
     return run
 

@@ -49,7 +49,7 @@ class Reports(dict):
 
     def _plan(self):
         (self.folder / "train.py").write_text(TRAINING)
-        return self._stored("plan", "--memory", "2GiB", "--", sys.executable, "train.py")
+        return self._stored("plan", "--no-fix", "--memory", "2GiB", "--", sys.executable, "train.py")
 
     def _fit(self):
         def trial(knob, value, gibibytes, verdict):

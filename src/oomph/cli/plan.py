@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from oomph.cli.output import (
     EXIT_STATUS,
@@ -20,7 +21,7 @@ from oomph.model.errors import OomphError
 from oomph.model.report import Report
 
 if TYPE_CHECKING:
-    from oomph.verbs.plan import Options
+    from oomph.verbs.dry_runs import Request
 
 _EXAMPLES = """\b
 Examples:
@@ -59,6 +60,18 @@ _OPTIONS = (
     click.option("--allow-unguarded", is_flag=True, help="Go on where the kernel cannot hold the job, as on macOS."),
     click.option("--show-output", is_flag=True, help="Show what the job prints, on standard error."),
 )
+_PASSED_ON = (
+    "gpu",
+    "memory",
+    "ram",
+    "gpus",
+    "device",
+    "steps",
+    "timeout",
+    "allow_write",
+    "allow_network",
+    "allow_unguarded",
+)
 
 
 def dry_run_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -68,9 +81,9 @@ def dry_run_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def answer(given: dict[str, Any], make: Callable[["Options"], Report]) -> None:
+def answer(given: dict[str, Any], make: Callable[["Request"], Report], then: Callable[[], None] | None = None) -> None:
     """Makes a report from dry runs, delivers it, and exits."""
-    from oomph.verbs.plan import Options
+    from oomph.verbs.dry_runs import Options, Request
 
     # The job has a session of its own, so it is ended by unwinding.
     for name in ("SIGTERM", "SIGHUP"):
@@ -93,12 +106,28 @@ def answer(given: dict[str, Any], make: Callable[["Options"], Report]) -> None:
         refuse_to_overwrite(given["output"], [part.rpartition("=")[2] for part in given["command"] if part != "-"])
         refuse_unwritable(given["output"])
         try:
-            report = make(options)
+            report = make(
+                Request(given["command"], given["gpu"], given["memory"], given["ram"], options, _typed(given))
+            )
         except OSError as error:
             hint = "Set TMPDIR to a folder with some room."
             raise OomphError(f"Cannot keep the dry run's files: {error.strerror}.", hint) from None
         deliver(report, given["format"], given["output"], given["verbose"], sys.stdout)
+        if then:
+            then()
     sys.exit(EXIT_STATUS[report.verdict])
+
+
+def _typed(given: dict[str, Any]) -> tuple[str, ...]:
+    """The options that the user gave, and that a dry run depends on."""
+    words: list[str] = []
+    for name in _PASSED_ON:
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            for value in given[name] if isinstance(given[name], tuple) else [given[name]]:
+                words.append(f"--{name.replace('_', '-')}")
+                if value is not True:
+                    words.append(f"{value:g}" if isinstance(value, float) else str(value))
+    return tuple(words)
 
 
 @click.command(
@@ -106,17 +135,16 @@ def answer(given: dict[str, Any], make: Callable[["Options"], Report]) -> None:
     short_help="Say whether a job fits a GPU, without the GPU.",
     context_settings={"allow_interspersed_args": False},
 )
+@click.option("--no-fix", is_flag=True, help="Give only the verdict, and try no fix.")
 @dry_run_options
 def plan(**given: Any) -> None:
     """Say whether a job fits a GPU, without the GPU.
 
     COMMAND runs unchanged, on tensors that have shapes and no data, with steps that repeat skipped and its
     writes sent to a scratch folder. With neither --gpu nor --memory, it is planned for this machine's
-    GPU if there is one, and else for the common cards.
+    GPU if there is one, and else for the common cards. If it does not fit and one change should be
+    enough, that change is tried.
     """
     from oomph.verbs import plan as verb
 
-    answer(
-        given,
-        lambda options: verb.plan(given["command"], given["gpu"], given["memory"], options, show_notice, given["ram"]),
-    )
+    answer(given, lambda request: verb.plan(request, show_notice, tries_a_fix=not given["no_fix"]))

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 from oomph.model.errors import OomphError
 
@@ -35,3 +37,13 @@ def apply_setting(changes: dict[str, str | None], folder: str | None = None) -> 
     """In a job that has no recording, what each change did is written to `folder`."""
     told = {"changes": changes, **({"folder": folder} if folder else {})}
     return {"OOMPH_APPLY": json.dumps(told) if changes else ""}
+
+
+def applied_in(folder: Path) -> tuple[str, ...]:
+    """The remedies that wrote to this folder that they had changed something."""
+    names: set[str] = set()
+    for path in folder.glob("process-*"):
+        with suppress(OSError, ValueError):
+            events = map(json.loads, path.read_bytes().splitlines())
+            names.update(event["name"] for event in events if event.get("outcome") == "applied")
+    return tuple(sorted(names))

@@ -14,12 +14,15 @@ from typing import BinaryIO, Literal
 
 import psutil
 
-from oomph.launch.experiment import Experiment
+from oomph.launch.changes import applied_in, apply_setting, read_remedies
+from oomph.launch.environment import as_typed
 from oomph.launch.family import processor_seconds
 from oomph.launch.guard import Guard, GuardedJob, boundaries, has_lost_probe
 from oomph.launch.held import Held
+from oomph.model.command import Command
 from oomph.model.device import Device
 from oomph.model.dry_run import DryRun
+from oomph.model.edit import Text
 from oomph.recording.dry_run import read_records
 
 _IDLE_SECONDS = 60
@@ -55,6 +58,7 @@ class Options:
     skips: Literal["all", "training", "inner", "none"] = "all"  # the loops in which turns may be skipped
     steers: bool = True  # whether a test of a made-up value may be made to go its other way
     judges_ram: bool = False  # a cache of unknown size is then read, to size it
+    files: tuple[Text, ...] = ()  # which the job reads in place of the user's own
 
 
 def dry_run(
@@ -62,15 +66,14 @@ def dry_run(
     card: Device,
     options: Options,
     say: Callable[[str], None],
-    experiment: Experiment | None = None,
 ) -> DryRun:
     with staged(card, options) as stage:
-        run = stage.finish(command, stage.start(command, experiment), say, experiment)
+        run = stage.finish(command, stage.start(command), say)
         if not stage.may_be_the_overlays_failure:
             return run
     say("the job may have failed on a limit of overlayfs; trying again without it")
     with staged(card, options, prefers_filter=True) as stage:
-        return stage.finish(command, stage.start(command, experiment), say, experiment)
+        return stage.finish(command, stage.start(command), say)
 
 
 @contextmanager
@@ -91,7 +94,7 @@ class Stage:
         self._folder.mkdir()
         self.guard, self.may_be_the_overlays_failure = guard, False
 
-    def start(self, command: tuple[str, ...], experiment: Experiment | None) -> GuardedJob:
+    def start(self, command: tuple[str, ...]) -> GuardedJob:
         card, options, guard = self.card, self.options, self.guard
         settings = {
             "folder": str(self._folder),
@@ -107,13 +110,16 @@ class Stage:
             "steers": options.steers,
             "judges_ram": options.judges_ram,
         }
-        altered = experiment.prepare(guard, self._folder) if experiment else {}
-        variables = {**_ENVIRONMENT, **altered, "OOMPH_PLAN": json.dumps(settings)}
-        return guard.start(command, variables, 2 if options.shows_output else self._output.fileno())
+        for text in options.files:
+            guard.substitute(text.path, text.encoded())
+        # `oomph run` itself is left out, and the dry run's own probe applies its remedies.
+        given = Command.read(command)
+        remedies = apply_setting(read_remedies(given.remedies), str(self._folder)) if given.remedies else {}
+        variables = {**_ENVIRONMENT, **remedies, "OOMPH_PLAN": json.dumps(settings)}
+        words = (*given.environment, *as_typed(given.job))
+        return guard.start(words, variables, 2 if options.shows_output else self._output.fileno())
 
-    def finish(
-        self, command: tuple[str, ...], child: GuardedJob, say: Callable[[str], None], experiment: Experiment | None
-    ) -> DryRun:
+    def finish(self, command: tuple[str, ...], child: GuardedJob, say: Callable[[str], None]) -> DryRun:
         try:
             stopped = _wait(child, self.options.timeout, self.guard.scratch, say)
             if stopped and stopped != _PROBE_LOST:
@@ -124,8 +130,6 @@ class Stage:
             status = child.end()
         self._output.seek(max(self._output.seek(0, os.SEEK_END) - _OUTPUT_KEPT, 0))
         printed = "" if stopped == _PROBE_LOST else self._output.read().decode(errors="replace")  # no error of its own
-        if experiment:
-            experiment.collect(self._folder)
         records, damaged = read_records(self._folder)
         stopped = stopped or ("a process's record could not be read" if damaged else None)
         held, errors = Held(self.guard.orders), [record.error.text for record in records if record.error]
@@ -133,7 +137,7 @@ class Stage:
         self.may_be_the_overlays_failure = held.may_be_the_overlays(failure)
         has_trained = any(record.trace for record in records)
         cause = held.cause_of(failure, bool(errors or stopped), bool(errors or status or stopped), has_trained)
-        return DryRun(command, records, status, printed, stopped, held.notes(), cause)
+        return DryRun(command, records, status, printed, stopped, held.notes(), cause, applied_in(self._folder))
 
 
 def _wait(child: GuardedJob, timeout: float, scratch: Path, say: Callable[[str], None]) -> str | None:

@@ -213,6 +213,7 @@ class DryRun(Struct, frozen=True):
     stopped_because: str | None = None
     notes: tuple[str, ...] = ()
     guard_stopped: str | None = None  # what the write guard did that stopped the job, and the way on
+    applied: tuple[str, ...] = ()  # the remedies that found something to change
 
     @property
     def discoveries(self) -> list[Discovery]:

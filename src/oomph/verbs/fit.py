@@ -1,95 +1,101 @@
 """`oomph fit`: dry runs of a command with this or that changed, until one fits."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+import math
+import time
+from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from oomph.doctor.advice import proposals
 from oomph.doctor.plan import report_on
-from oomph.launch.dry_run import Options, dry_run
-from oomph.launch.environment import as_typed
-from oomph.launch.experiment import Experiment
-from oomph.model.dry_run import DryRun
+from oomph.model.edit import Edit
 from oomph.model.fit import FitReport
-from oomph.model.plan import PlanReport
-from oomph.search.answer import answer
-from oomph.search.knobs import named
-from oomph.search.lab import Lab
-from oomph.search.settings import settings_of, shell_script_of
-from oomph.search.strategy import Strategy
-from oomph.search.variant import Outcome, Variant, rescaled
-from oomph.simulate.judgement import Judgement
-from oomph.simulate.timeline import Timeline
-from oomph.sources.dry_run import catching
-from oomph.verbs.plan import capacity_of, cards_named, common_cards, run_for
+from oomph.model.knob import Knob
+from oomph.settings.named import knobs_named
+from oomph.trials.answer import answer, knobs_shown
+from oomph.trials.bench import Bench, told
+from oomph.trials.candidate import MOST_HARM, WITH_SAME_RESULTS
+from oomph.trials.outcome import Outcome
+from oomph.trials.search import Search, only_of
+from oomph.trials.values import Values
+from oomph.verbs.dry_runs import DryRuns, Request, Say, common_cards
 
 _NAME_ONE = "To search for a change, name your card with --gpu or --memory."
 
 
-def fit(
-    command: tuple[str, ...],
-    gpu: str | None,
-    memory: str | None,
-    vary: tuple[str, ...],
-    options: Options,
-    say: Callable[[str], None],
-    ram: str | None = None,
-) -> FitReport:
-    ram_bytes = None if ram is None else capacity_of(ram)
-    cards, options = cards_named(gpu, memory, options.on_cpu), replace(options, judges_ram=ram is not None)
-    command, on_cpu = as_typed(command), options.on_cpu
-    run = run_for(command, cards, options, say)
-    plan = report_on(run, cards, on_cpu, ram_bytes)
-    card = plan.plan.device or cards[-1]
-    runs: dict[Variant, tuple[DryRun, set[str]]] = {Variant(): (run, set())}
+@dataclass(frozen=True)
+class Limits:
+    vary: tuple[str, ...] = ()
+    same_results: bool = False
+    seconds: float | None = None
 
-    has_caught = catching.has_caught(run)
 
-    def attempt(variant: Variant) -> Outcome:
-        real = variant._replace(scales=())
-        if real not in runs:
-            files = {text.path: text.encoded() for text in real.texts.values() if text.path}
-            experiment = Experiment(dict(real.remedies + real.what_ifs), files, real.environment)
-            words, start = _runnable(real, command), partial(dry_run, experiment=experiment)
-            tried = run_for(words, (card,), options, say, start)
-            if catching.has_caught(tried) and not has_caught:  # a size that the job lowers again is none that fits
-                tried = run_for(words, (card,), replace(options, runs_out=False), say, start)
-            runs[real] = tried, experiment.applied
-        found, applied = runs[real]
-        found = rescaled(found, dict(variant.scales)) if variant.scales else found
-        report = report_on(found, (card,), on_cpu, ram_bytes)
-        return Outcome(report, found, _fullest_gpu(found, report, on_cpu), frozenset(applied), variant.is_coarse)
+@dataclass(frozen=True)
+class Result:
+    report: FitReport
+    edit: Edit | None = None  # that --write makes
+    interruption: BaseException | None = None  # which the caller raises again, once it has delivered the report
 
-    job = Outcome(plan, run, _fullest_gpu(run, plan, on_cpu))
-    lab = Lab(command, job, attempt, say)
-    if plan.plan.fits_on:
-        return answer(lab, (), None, (f"It fits these common cards: {', '.join(plan.plan.fits_on)}.", _NAME_ONE))
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+def fit(request: Request, limits: Limits, say: Say) -> Result:
+    deadline = time.monotonic() + (limits.seconds or math.inf)
+    runs = DryRuns(request, say)
+    knobs = runs.knobs()
+    if limits.vary and any(record.trace for record in runs.run.records):
+        named = knobs_named(knobs, limits.vary)
+        knobs = (*named, *(knob for knob in knobs if knob not in named))
+    else:
+        named = ()
+    job = runs.as_it_stands(knobs)
+
+    def run(edit: Edit, is_coarse: bool) -> Outcome:
+        if time.monotonic() >= deadline:
+            raise _OutOfTimeError
+        outcome = runs.with_edit(edit, is_coarse, deadline - time.monotonic())
+        if outcome.is_stopped and time.monotonic() >= deadline:
+            raise _OutOfTimeError
+        return outcome
+
+    bench = Bench(job, run, say, WITH_SAME_RESULTS if limits.same_results else MOST_HARM)
+    say(f"as it stands: {told(bench.trials[0])}")
+    if fits_on := job.report.plan.fits_on:
+        return Result(_noted(answer(bench), f"It fits these common cards: {', '.join(fits_on)}.", _NAME_ONE))
     if not job.figures or job.is_stopped:
-        return answer(lab, (), None)
-    settings = settings_of(command, run.discoveries, job.input)
-    aliases = {short: f.name for p in run.discoveries for f in p.flags for short in f.spellings}
-    strategy = Strategy(lab, named(settings, vary, aliases) if vary else settings, bool(vary), on_cpu)
-    if not job.has_room:
-        strategy.shrink()
-    elif job.verdict == "fits" and not has_caught:
-        strategy.grow()
-    larger = report_on(run, common_cards(), on_cpu).plan.fits_on if not on_cpu and not job.has_room else ()
-    return answer(lab, strategy.knobs, next(iter(larger), None))
+        return Result(answer(bench))
+
+    search = Search(bench, only_of(named, proposals) if named else proposals)
+    values = Values(bench, named or knobs, are_named=bool(named))
+    stop: BaseException | None = None
+    try:
+        if not job.has_room:
+            _shrink(bench, search, values, named)
+        elif job.verdict == "fits" and not runs.has_caught:
+            values.grow()
+    except (KeyboardInterrupt, SystemExit, _OutOfTimeError) as error:
+        stop = error
+    is_short_of_a_card = not job.is_device_enough and not request.options.on_cpu
+    larger = report_on(runs.run, common_cards(), on_cpu=False).plan.fits_on if is_short_of_a_card else ()
+    shown = knobs_shown(named or knobs, search.knobs_tried | values.moves, values.largest)
+    report = answer(bench, shown, next(iter(larger), None), is_cut_short=stop is not None)
+    if stop:
+        report = _noted(report, "The search was stopped early, so there may be a better answer.")
+    verified = sorted((found for found in bench.successes if found.is_verified), key=lambda f: not f.can_be_the_fix)
+    edit = verified[0].candidate.edit if verified else None
+    return Result(report, edit, None if isinstance(stop, _OutOfTimeError) else stop)
 
 
-def _fullest_gpu(run: DryRun, report: PlanReport, on_cpu: bool) -> Judgement | None:
-    if on_cpu or not report.plan.devices or not report.plan.device:
-        return None
-    found = max(report.plan.devices, key=lambda device: device.high_bytes)
-    timelines = (Timeline(r, found.device, is_gpu=True) for r in run.records if r.rank == found.rank and r.blocks)
-    return Judgement(max(timelines, key=lambda timeline: timeline.peak), report.plan.device)
+def _shrink(bench: Bench, search: Search, values: Values, named: tuple[Knob, ...]) -> None:
+    if not bench.job.is_device_enough:  # else it is RAM that is short, which no change here is sized for
+        search.thoroughly()
+    if named:
+        values.lower_the_named([] if bench.best else search.all_that_helps())
+    elif not bench.best and not bench.job.is_device_enough:
+        values.as_a_last_resort(search.all_that_helps(), search.settings_covered())
 
 
-def _runnable(variant: Variant, command: tuple[str, ...]) -> tuple[str, ...]:
-    """A shell does not see the guard's layer of files, so it is given a changed script as a string."""
-    words, script = variant.words(command), shell_script_of(command)
-    changed = variant.texts.get(script) if script else None
-    if not changed:
-        return words
-    if shell_script_of(words[:1]):
-        return (*changed.contents[2:].partition("\n")[0].split(), "-c", changed.contents, *words)
-    return (words[0], "-c", changed.contents, *words[1:])
+def _noted(report: FitReport, *notes: str) -> FitReport:
+    return replace(report, notes=(*notes, *report.notes))

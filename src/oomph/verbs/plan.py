@@ -1,134 +1,28 @@
-"""`oomph plan`: a dry run of a command, judged against a card."""
+"""`oomph plan`: a dry run of a command, judged against a card, with a tried fix if one change is enough."""
 
-import math
-import os
-import re
-from collections.abc import Callable
-from dataclasses import replace
-from itertools import takewhile
+from msgspec.structs import replace
 
-import msgspec
-
-from oomph.catalog.gpus import find_gpu
-from oomph.doctor.plan import report_on
-from oomph.launch import nvidia
-from oomph.launch.dry_run import Options, dry_run
-from oomph.launch.environment import as_typed
-from oomph.model.device import Device
-from oomph.model.dry_run import DryRun
-from oomph.model.errors import OomphError
+from oomph.doctor.advice import proposals
 from oomph.model.plan import PlanReport
-from oomph.model.units import KIB, MIB, format_bytes, parse_size
-from oomph.sources.dry_run import catching
-
-__all__ = ["Options", "capacity_of", "cards_named", "common_cards", "plan", "run_for"]
-
-_COMMON = ("rtx 4060", "rtx 3060", "t4", "l4", "rtx 4090", "rtx 5090", "a100 40gb", "l40s", "a100 80gb", "h100", "h200")
-_USUAL_CAPABILITY = (8, 0)
-_MOST_STEPS_RUN_WHOLE, _MOST_EPOCHS_RUN = 2000, 200
+from oomph.trials.answer import fix_of
+from oomph.trials.bench import Bench
+from oomph.trials.search import Search
+from oomph.verbs.dry_runs import DryRuns, Request, Say
 
 
-def plan(
-    command: tuple[str, ...],
-    gpu: str | None,
-    memory: str | None,
-    options: Options,
-    say: Callable[[str], None],
-    ram: str | None = None,
-) -> PlanReport:
-    ram_bytes = None if ram is None else capacity_of(ram)
-    cards, options = cards_named(gpu, memory, options.on_cpu), replace(options, judges_ram=ram is not None)
-    return report_on(run_for(command, cards, options, say), cards, options.on_cpu, ram_bytes)
-
-
-def run_for(
-    command: tuple[str, ...],
-    cards: tuple[Device, ...],
-    options: Options,
-    say: Callable[[str], None],
-    dry_run: Callable[[tuple[str, ...], Device, Options, Callable[[str], None]], DryRun] = dry_run,
-) -> DryRun:
-    _refuse_isolated(command, options.allow_unguarded)
-    card, notes = cards[-1], []
-    if len(cards) > 1 or card.capability is None:
-        card = msgspec.structs.replace(card, capability=_USUAL_CAPABILITY)
-        if not options.on_cpu:
-            notes.append("No card was named, so kernels were chosen as for an A100. An older card may need more.")
-    run = dry_run(as_typed(command), card, options, say)
-    wanted = sorted({operation for record in run.records for operation in record.wanted})
-    if wanted and not run.stopped_because:
-        say("the data's values decide a size; trying again, with those computed")
-        options = replace(options, computes=tuple(wanted))
-        run = dry_run(run.command, card, options, say)
-    if catching.has_failed_to_recover(run):
-        say("the job caught an out-of-memory error and got no further; trying again, to see what it needs")
-        notes.append("The job catches the out-of-memory error, but does not get the work done with less.")
-        options = replace(options, runs_out=False)
-        run = dry_run(run.command, card, options, say)
-    while (retry := _more_faithful(run, options)) is not None:
-        options, why = retry
-        say(f"the job failed after {why}; trying again without that")
-        run = dry_run(run.command, card, options, say)
-    return msgspec.structs.replace(catching.without_failed_attempts(run), notes=(*notes, *run.notes))
-
-
-def common_cards() -> tuple[Device, ...]:
-    return tuple(sorted(map(find_gpu, _COMMON), key=lambda card: card.memory_bytes))
-
-
-def _refuse_isolated(command: tuple[str, ...], may_be_unguarded: bool) -> None:
-    if os.path.basename(command[0]) == "env":
-        words = tuple(takewhile(lambda part: part.startswith("-") or "=" in part, command[1:]))
-        for word in words:
-            if (may_be_unguarded and word.startswith("PYTHONPATH=")) or word in ("-", "-i", "--ignore-environment"):
-                raise OomphError(
-                    f"env {word} keeps oomph out, and the job would really run.",
-                    "Leave env out, and set variables before oomph, as in: PYTHONPATH=src oomph plan ...",
-                )
-        command = command[1 + len(words) :] or command
-    if os.path.basename(command[0]).startswith("python"):
-        for flag in takewhile(lambda part: part.startswith("-") and part not in ("-m", "-c"), command[1:]):
-            if re.fullmatch(r"-[bBdiOPqRsuv]*[IES][a-zA-Z]*", flag):
-                raise OomphError(
-                    f"With {flag}, Python keeps oomph out, and the job would really run.", f"Leave {flag} out."
-                )
-
-
-def _more_faithful(run: DryRun, options: Options) -> tuple[Options, str] | None:
-    """A job is not blamed for an error that one of the dry run's own shortcuts may have caused."""
-    failed = [record for record in run.records if record.error]
-    cuts = [cut for record in failed for cut in record.cuts]
-    if options.steers and any(record.has_steered for record in failed):
-        return replace(options, steers=False), "a test of a made-up value was sent its other way"
-    if options.skips == "all" and any(not cut.is_training for cut in cuts):
-        return replace(options, skips="training"), "part of its evaluation was skipped"
-    epochs = [cut.length or math.inf for cut in cuts if cut.has_inner_steps]
-    if options.skips in ("all", "training") and epochs and max(epochs) <= _MOST_EPOCHS_RUN:
-        return replace(options, skips="inner"), "some of its epochs were skipped"
-    if options.skips != "none" and cuts and all(record.steps <= _MOST_STEPS_RUN_WHOLE for record in failed):
-        return replace(options, skips="none"), "some of its steps were skipped"
-    return None
-
-
-def capacity_of(text: str, least: int = MIB) -> int:
-    """A bare number is bytes, but nobody who writes 8 or 11178 means that."""
-    size = parse_size(text)
-    if text.strip().isdecimal() and size < least:
-        raise OomphError(f"{size} with no unit is {size:,} bytes.", f"Write {size}{'GiB' if size < KIB else 'MiB'}.")
-    return size
-
-
-def cards_named(gpu: str | None, memory: str | None, on_cpu: bool) -> tuple[Device, ...]:
-    if gpu is not None and memory is not None:
-        raise OomphError("--gpu and --memory both say how much memory there is.", "Give only one of them.")
-    if gpu is not None:
-        return (find_gpu(gpu),)
-    if memory is not None:
-        size = capacity_of(memory, KIB if on_cpu else MIB)
-        return (Device(f"a device of {format_bytes(size)}", size),)
-    if on_cpu:
-        import psutil
-
-        return (Device("this machine", int(psutil.virtual_memory().total), source="its RAM"),)
-    local = nvidia.first_card()
-    return (local,) if local else common_cards()
+def plan(request: Request, say: Say, tries_a_fix: bool = True) -> PlanReport:
+    runs = DryRuns(request, say)
+    job = runs.as_it_stands(runs.knobs())
+    report = job.report
+    # A job that is in doubt would be so with any change, so no fix could be shown to work.
+    if not tries_a_fix or report.verdict == "fits" or report.plan.doubts or job.failure or job.is_device_enough:
+        return report
+    bench = Bench(job, runs.with_edit, say)
+    try:
+        Search(bench, proposals).briefly(lambda: say(f"{report.summary}. Trying a fix; Ctrl-C or --no-fix skips that"))
+    except KeyboardInterrupt:
+        say("the trial was stopped")
+    fix = fix_of(bench)
+    if fix is None or fix.results == "different":  # fit may then find a pile of changes that does less harm
+        return replace(report, fix=fix)
+    return replace(report, fix=fix, findings=tuple(replace(finding, next_step=None) for finding in report.findings))

@@ -9,7 +9,10 @@ from msgspec.structs import replace
 from oomph.doctor.live import report_on
 from oomph.logs import read_log
 from oomph.model.errors import OomphError
+from oomph.model.events import Exit
 from oomph.model.evidence import Evidence
+from oomph.model.job import Training
+from oomph.model.knob import Knob
 from oomph.model.recording import Recording
 from oomph.model.report import Report
 from oomph.recording.reader import Reader
@@ -19,13 +22,22 @@ def report(path: str, command: str = "report", typed: tuple[str, ...] = ()) -> R
     """`typed` is the job's command with its secrets, which a recording lacks and a terminal shows."""
     if _is_recording(path):
         recording = Reader(path).read()
-        if typed:
-            recording = replace(recording, run=replace(recording.run, command=typed))
-        return report_on(recording, _read_error, command)
+        if not typed:
+            return report_on(recording, _read_error, command)
+        recording = replace(recording, run=replace(recording.run, command=typed))
+        return report_on(recording, _read_error, command, _knobs_in(recording))
     try:
         return _from_file(path)
     except OSError as error:
         raise OomphError(f"Cannot read {path}: {error.strerror}.", "Check the file's permissions.") from None
+
+
+def _knobs_in(recording: Recording) -> tuple[Knob, ...]:
+    """Only just after the run, while its files are as it read them, and only if it failed."""
+    from oomph.settings import knobs_of
+
+    ending = recording.launcher.last(Exit)
+    return knobs_of(recording.run.command, recording.discoveries, Training()) if ending and ending.status else ()
 
 
 def recording_at(path: str) -> Recording:

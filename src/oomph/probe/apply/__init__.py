@@ -14,20 +14,17 @@ REMEDIES = {
     "no-grad-evaluation": "no_grad_evaluation",
     "split-evaluation": "split_evaluation",
 }
-# These may change results, so only a dry run takes them.
-WHAT_IFS = {"mixed-precision": "mixed_precision", "keep-gradients": "keep_gradients"}
 
 
 def start(settings: str, recorder: Optional[Recorder], is_dry: bool) -> None:
     told = json.loads(settings)
-    known = dict(WHAT_IFS, **REMEDIES) if is_dry else REMEDIES
-    unknown = sorted(set(told["changes"]) - set(known))
+    unknown = sorted(set(told["changes"]) - set(REMEDIES))
     if unknown:
-        raise ValueError(f"{unknown[0]} is not one of {', '.join(known)}")
+        raise ValueError(f"{unknown[0]} is not one of {', '.join(REMEDIES)}")
     if recorder is None:
         recorder = Recorder(told.get("folder", ""))
         recorder.is_open = "folder" in told
     hooks = Hooks(recorder)
-    for name, module in known.items():
+    for name, module in REMEDIES.items():
         if name in told["changes"]:
             import_module(f"{__name__}.{module}").attach(Change(name, told["changes"], hooks, recorder, is_dry))

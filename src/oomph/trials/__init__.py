@@ -1,0 +1,1 @@
+"""Tries edits by dry run, to find the least harmful one that makes a job fit. It knows no change by name."""
