@@ -2,12 +2,17 @@
 
 import json
 import shutil
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import MIB, oomph, python_for
+from oomph.model.edit import Edit, Splice, read_text
+from oomph.model.errors import OomphError
+from oomph.verbs.write import write
+from tests.support import MIB, OOMPH, oomph, python_for
 
 
 @pytest.fixture
@@ -65,19 +70,63 @@ def test_an_evaluation_is_split_and_nothing_is_lowered(folder):
     assert len(report["fit"]["options"]) == 1
 
 
-def test_a_batch_of_one_stays_and_a_constant_is_a_diff(folder):
-    status, report = on_cpu(folder, 20 * MIB, python_for("tf1"), "session.py", "-b", "1", "--test-size", "1")
-    option = report["fit"]["options"][0]
-    assert (status, report["change"], option["verified"]) == (0, None, True)
-    assert "\n-SIDE = 32\n+SIDE = " in option["diff"]
-    assert {trial["knob"] for trial in report["fit"]["trials"]} == {None, "SIDE"}
+def test_a_batch_of_one_stays_and_a_constant_is_written(folder):
+    script = folder / "session.py"
+    before = script.read_bytes().replace(b"SIDE = 32", b"SIDE = 512").replace(b"\n", b"\r\n")
+    script.write_bytes(before)
+    job = [python_for("tf1"), "session.py", "-b", "1", "--test-size", "1"]
+    done = oomph("fit", "--device", "cpu", "--memory", "100MiB", "--write", "--format", "json", "--", *job, cwd=folder)
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["change"], report["fix"]["command"]) == (0, None, job)
+    side = int(report["fix"]["patch"].partition("\n-SIDE = 512\r\n+SIDE = ")[2].split()[0])
+    assert 256 <= side < 512
+    assert script.read_bytes() == before.replace(b"512", b"%d" % side)
 
 
-def test_a_flag_in_a_shell_script_is_a_diff(folder):
-    (folder / "go.sh").write_text(f"{python_for('tf1')} session.py --batch-size 200\n")
+def test_nothing_is_written_if_one_file_cannot_be(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = [tmp_path / "a.py", tmp_path / "b.py"]
+    for path in paths:
+        path.write_text("64\n")
+    edit = Edit(tuple(Splice(read_text(str(path)), 0, 2, "32") for path in paths))
+    for spoiled in paths:
+        spoiled.chmod(0o444)
+        with pytest.raises(OomphError, match="read-only"):
+            write(edit)
+        spoiled.chmod(0o644)
+        assert [path.read_text() for path in paths] == ["64\n", "64\n"]
+    paths[1].write_text("65\n")
+    with pytest.raises(OomphError, match="has changed"):
+        write(edit)
+    assert paths[0].read_text() == "64\n"
+
+
+def test_a_shell_script_is_patched_and_tried_as_a_file(folder):
+    (folder / "go.sh").write_text(f'cd "$(dirname "${{BASH_SOURCE[0]:?}}")"\n{python_for("tf1")} session.py -b 200\n')
     status, report = on_cpu(folder, 40 * MIB, "bash", "go.sh", vary=["batch-size"])
-    assert (status, report["change"]) == (0, None)
-    assert report["fit"]["options"][0]["diff"].startswith("--- a/go.sh")
+    assert (status, report["change"], report["fix"]["command"]) == (0, None, ["bash", "go.sh"])
+    assert report["fix"]["patch"].startswith("--- a/go.sh\n+++ b/go.sh\n")
+
+
+def test_a_flag_that_has_no_hold_gives_way_to_the_setting_that_has(folder):
+    script = folder / "session.py"
+    script.write_text(
+        script.read_text().replace("(args.batch_size,", "(BS,").replace("SIDE = 32", "SIDE, BS = 32, 200")
+    )
+    status, report = on_cpu(folder, 60 * MIB, python_for("tf1"), "session.py", "-b", "200")
+    assert (status, report["fix"]["command"][-1]) == (0, "200")
+    assert "\n+SIDE, BS = 32, " in report["fix"]["patch"]
+
+
+def test_a_search_that_is_stopped_reports_its_best(folder):
+    command = [*OOMPH, "fit", "--device", "cpu", "--memory", "40MiB", "--vary=-b", "--vary=SIDE", "--write"]
+    command += ["--format", "json", "--", python_for("tf1"), "session.py", "-b200"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("oomph: first fix") for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        report = json.loads(process.communicate()[0])
+    assert (process.returncode, report["fix"]["verified"]) == (130, True)
+    assert "stopped early" in report["notes"][0]
 
 
 def test_when_nothing_fits_it_gives_the_floor_and_a_card(folder):
@@ -108,21 +157,31 @@ def test_a_job_that_fails_is_not_searched(folder):
     assert "ZeroDivisionError" in report["fit"]["error"]
 
 
-def test_pytorchs_options_are_ranked_by_harm_and_forks_agree_with_plain_runs(folder):
-    script = folder / "blocks.py"
-    script.write_text(script.read_text().replace("random.seed(0)", 'random.seed(0)\nprint("imported")'))
-    done = oomph(
-        "fit", "--memory", "3GiB", "--format", "json", "--show-output", "--", sys.executable, script, cwd=folder
-    )
+def test_plan_leads_with_a_tried_fix_and_takes_its_command(folder):
+    def planned(*command):
+        done = oomph("plan", "--memory", "3GiB", "--format", "json", "--", *command, cwd=folder)
+        return done.returncode, json.loads(done.stdout)
+
+    status, report = planned(sys.executable, "blocks.py")
+    fix = report["fix"]
+    assert (status, fix["results"], fix["verified"], fix["patch"]) == (1, "same", True, None)
+    assert fix["command"][:4] == ["oomph", "run", "--apply", "checkpoint=blocks.*"]
+    status, report = planned("env", "UNUSED=1", *fix["command"])
+    assert (status, report["peak"]["total_bytes"], report["fix"]) == (0, fix["total_bytes"], None)
+
+
+def test_a_plan_with_no_fix_gives_fit_all_its_options(folder):
+    options = ["--memory", "10MiB", "--device", "cpu", "--steps", "4", "--allow-write", "."]
+    done = oomph("plan", *options, "--format", "json", "--", python_for("tf1"), "session.py", "-b2", cwd=folder)
     report = json.loads(done.stdout)
-    options = report["fit"]["options"]
-    assert [(option["slug"], option["results"]) for option in options if option["verified"]] == [
-        ("checkpoint-activations", "same"),
-        ("accumulate-gradients", "rounding"),
-        ("smaller-batch", "different"),
-    ]
-    assert report["change"]["command"][:4] == ["oomph", "run", "--apply", "checkpoint=blocks.*"]
-    assert options[1]["command"][2:] == ["--batch-size", "32", "--accumulate", "2"]
-    assert report["histories"][0]["name"].endswith("with option 1")
-    plan = oomph("plan", "--memory", "3GiB", "--format", "json", "--", *options[2]["command"], cwd=folder)
-    assert options[2]["peak"].items() <= json.loads(plan.stdout)["peak"].items()
+    assert report["fix"] is None
+    assert report["findings"][0]["next_step"]["command"].startswith(f"oomph fit {' '.join(options)} -- ")
+
+
+def test_accumulation_that_takes_fewer_updates_is_not_said_to_keep_results(folder):
+    status, report = on_cpu(folder, 4 * MIB, sys.executable, "counted.py")
+    assert (status, report["fix"]["results"]) == (0, "rounding")
+    for option in report["fit"]["options"]:
+        if "--accumulate" in (option["command"] or ()) and "--iters" not in option["command"]:
+            assert option["results"] == "different" and "updates in place of 40" in option["caveats"][0]
+    assert "--accumulate" not in report["fix"]["command"] or "--iters" in report["fix"]["command"]
