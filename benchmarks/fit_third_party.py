@@ -43,7 +43,7 @@ CASES = (
         "word_language_model",
         "examples",
         "word_language_model",
-        "--device cpu --memory 160MiB",
+        "--device cpu --memory 225MiB",
         "main.py --epochs 1 --log-interval 5",
         r"loss +([\d.]+)",
     ),

@@ -109,7 +109,7 @@ def _option(found: Success, command: tuple[str, ...]) -> fit.Option:
         cost="; ".join(dict.fromkeys(proposal.cost for proposal in proposals)),
         verified=found.is_verified,
         peak=outcome.figures,
-        command=words if words != command else None,
+        command=words if words != command or isinstance(patch, str) else None,
         diff=patch if isinstance(patch, str) else None,
         caveats=tuple(caveats),
     )
