@@ -87,12 +87,13 @@ class Bench:
         found = Success(self.graded(candidate, outcome), outcome)
         if found.candidate.harm > self.most_harm:
             return
-        if found.can_be_the_fix and not any(other.can_be_the_fix for other in self.successes):
-            self._announce(found.candidate)
+        is_first = found.can_be_the_fix and not any(other.can_be_the_fix for other in self.successes)
         kept: dict[object, Success] = {}
         for each in sorted([*self.successes, found], key=lambda each: (not each.is_verified, each.candidate.rank)):
             kept.setdefault((each.candidate.slug, each.candidate.means, _places(each.candidate.edit)), each)
         self.successes = list(kept.values())
+        if is_first:
+            self._announce(found.candidate)
 
     def _announce(self, candidate: Candidate) -> None:
         grade = "changes results" if candidate.harm[0] == DIFFERENT else "keeps results"
