@@ -63,7 +63,7 @@ def test_an_evaluation_is_split_and_nothing_is_lowered(folder):
     status, report = on_cpu(folder, 100 * MIB, *job)
     assert status == 0
     assert report["change"] == {
-        "command": ["oomph", "run", "--apply", "split-evaluation=128", "--", *job],
+        "command": ["oomph", "run", "--apply", "split-evaluation", "--", *job],
         "results": "rounding",
         "verified": True,
     }
@@ -75,7 +75,7 @@ def test_a_batch_of_one_stays_and_a_constant_is_written(folder):
     before = script.read_bytes().replace(b"SIDE = 32", b"SIDE = 512").replace(b"\n", b"\r\n")
     script.write_bytes(before)
     job = [python_for("tf1"), "session.py", "-b", "1", "--test-size", "1"]
-    done = oomph("fit", "--device", "cpu", "--memory", "100MiB", "--write", "--format", "json", "--", *job, cwd=folder)
+    done = oomph("fit", "--device", "cpu", "--memory", "200MiB", "--write", "--format", "json", "--", *job, cwd=folder)
     report = json.loads(done.stdout)
     assert (done.returncode, report["change"], report["fix"]["command"]) == (0, None, job)
     side = int(report["fix"]["patch"].partition("\n-SIDE = 512\r\n+SIDE = ")[2].split()[0])

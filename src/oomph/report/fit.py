@@ -22,7 +22,7 @@ def opening(report: FitReport, verbose: bool) -> Iterator[Section]:
         remarks.append(f"As it stands: {search.as_it_stands}.")
     if search.smallest_card:
         remarks.append(f"The smallest common card that it fits as it stands is {search.smallest_card}.")
-    if search.floor and not any(knob.moves_memory for knob in search.knobs) and not search.error:
+    if search.floor and all(knob.moves_memory is False for knob in search.knobs) and not search.error:
         remarks.append("No setting that could lower memory was found. --vary names one.")
     yield Section("prose", "", tuple(map(Item, remarks)), continues=True)
     if search.error:

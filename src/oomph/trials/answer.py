@@ -77,7 +77,7 @@ def _verdict(bench: Bench, floor: fit.Figures | None, is_cut_short: bool) -> tup
     change = "change" if bench.most_harm == MOST_HARM else "change that keeps the results"
     if len(bench.trials) == 1:
         lead = "Does not fit, and" if job.verdict == "does-not-fit" else "Cannot tell whether it fits, and"
-        return job.verdict, f"{lead} no {change} came near enough to be worth a trial"
+        return job.verdict, f"{lead} no {change} was found that could be enough"
     least = f"The least that it needed was {format_bytes(floor.total_bytes)}"
     verdicts = {trial.verdict for trial in bench.trials if trial.peak}
     if "cannot-tell" in verdicts:

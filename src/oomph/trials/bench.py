@@ -97,7 +97,11 @@ class Bench:
 
     def _announce(self, candidate: Candidate) -> None:
         grade = "changes results" if candidate.harm[0] == DIFFERENT else "keeps results"
-        how = f"a patch, for {candidate.edit.says}" if candidate.patch else shlex.join(candidate.edit.command(self.command))
+        how = (
+            f"a patch, for {candidate.edit.says}"
+            if candidate.patch
+            else shlex.join(candidate.edit.command(self.command))
+        )
         self._say(f"first fix, which {grade}: {how}")
 
 

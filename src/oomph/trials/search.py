@@ -27,7 +27,7 @@ class Search:
         for count in range(_MOST_TRIALS):
             # After a miss it aims lower, so that there soon is a fix. What that passes over is tried afterwards.
             hopes = (_SURE, _ENOUGH, _NEAR, _LONG_SHOT) if count else (_ENOUGH, _NEAR, _LONG_SHOT)
-            if bench.best or not self._try_first(hopes, lambda _: True):
+            if bench.best or not (self._try_first(hopes, lambda _: True) or self._try_everything()):
                 break
         for _ in range(_MOST_AFTER_A_FIX):
             if not (bench.best and self._try_first((_ENOUGH, _NEAR), self._is_better, bench.best.harm)):
@@ -82,6 +82,16 @@ class Search:
                 if is_wanted(candidate_of(pile)):
                     self._try(pile)
                     return True
+        return False
+
+    def _try_everything(self) -> bool:
+        """A prediction can be too gloomy, so only a trial, or the model's state alone, shows that nothing will do."""
+        for loss in (Loss.BATCH, Loss.INPUT, Loss.MODEL):
+            pile = Piles(self._forecast, _ENOUGH).all_that_helps(min(self._bench.most_harm, (DIFFERENT, loss)))
+            memory = self._forecast.memory_after(pile)
+            if memory and memory.most_state <= (memory.safe_room or 0) and not self._forecast.is_tried(pile):
+                self._try(pile)
+                return True
         return False
 
     def _try(self, pile: Pile) -> None:
