@@ -22,7 +22,7 @@ def stored(name):
 def record(name):
     from oomph.doctor.plan import Planned
     from oomph.settings import knobs_of
-    from oomph.verbs.plan import Options, cards_named, run_for
+    from oomph.verbs.dry_runs import Options, cards_named, run_for
 
     cards = cards_named("t4", None, False)
     run = run_for(("python", f"{name}.py"), cards, Options(), print)

@@ -38,7 +38,7 @@ def dry_run(tmp_path, monkeypatch):
     def run(source, prelude=PRELUDE):
         (tmp_path / "train.py").write_text(prelude + textwrap.dedent(source).lstrip("\n"))
         monkeypatch.chdir(tmp_path)
-        return run_for((sys.executable, "train.py"), cards_named("t4", None, False), Options(), lambda text: None)[0]
+        return run_for((sys.executable, "train.py"), cards_named("t4", None, False), Options(), lambda text: None)
 
     return run
 

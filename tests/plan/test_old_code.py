@@ -8,7 +8,7 @@ import pytest
 from oomph.doctor.plan import report_on
 from oomph.model.dry_run import DryRun
 from oomph.report import render
-from oomph.verbs.plan import cards_named
+from oomph.verbs.dry_runs import cards_named
 from tests.plan.conftest import planned
 from tests.support import python_for
 

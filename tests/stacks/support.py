@@ -8,7 +8,7 @@ from pathlib import Path
 from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.sources.dry_run.job import job_of
-from oomph.verbs.plan import Options, cards_named, run_for
+from oomph.verbs.dry_runs import Options, cards_named, run_for
 
 EACH_IN_A_FORK = """\
 import os, runpy, sys, traceback

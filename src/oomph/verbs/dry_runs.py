@@ -53,7 +53,7 @@ class DryRuns:
         self._ram = None if request.ram is None else capacity_of(request.ram)
         self.cards = cards_named(request.gpu, request.memory, self._on_cpu)
         options = replace(request.options, judges_ram=request.ram is not None)
-        self.run, self._options = run_for(request.command, self.cards, options, say)
+        self.run, self._options = _run_until_settled(request.command, self.cards, options, say)
         self.has_caught = catching.has_caught(self.run)
 
     def knobs(self) -> tuple[Knob, ...]:
@@ -77,7 +77,11 @@ class DryRuns:
         return Outcome(run, Planned(run, self.cards[-1:], self._on_cpu, self._ram), is_coarse)
 
 
-def run_for(
+def run_for(command: tuple[str, ...], cards: tuple[Device, ...], options: Options, say: Say) -> DryRun:
+    return _run_until_settled(command, cards, options, say)[0]
+
+
+def _run_until_settled(
     command: tuple[str, ...],
     cards: tuple[Device, ...],
     options: Options,
