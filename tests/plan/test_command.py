@@ -112,7 +112,7 @@ _TOO_LARGE = """
 @pytest.mark.parametrize(
     ("layer", "results", "card", "suggested"),
     [
-        ("nn.BatchNorm2d(64)", "different", ("--gpu", "t4"), "--gpu 'T4 16GB'"),
+        ("nn.BatchNorm2d(64)", "different", ("--gpu", "t4"), "--gpu t4"),
         ("nn.ReLU()", "rounding", ("--memory", "8GiB"), "--memory 8GiB"),
     ],
 )
