@@ -58,6 +58,15 @@ LOOPS = {
     "sum": usual("mlp()", 'F.cross_entropy(output, y, reduction="sum")'),
     "sum_over_length": usual("mlp()", "(output - x[:, :3]).pow(2).sum() / len(x)"),
     "sum_over_a_constant": usual("mlp()", "(output - x[:, :3]).pow(2).sum() / 24", splits=False),
+    "sum_over_the_data_set": usual("mlp()", "output.pow(2).sum() / len(range(24))", splits=False),
+    "mean_times_a_name": usual("mlp()", "output.pow(2).mean() * (rows := len(x))", splits=False),
+    "rows_over_length": usual("mlp()", "(output.pow(2) * (1 / len(x))).sum()", splits=False),
+    "spectral_norm": usual(
+        "nn.utils.parametrizations.spectral_norm(mlp()[0])", "output.abs().mean()", coupling="each pass updates"
+    ),
+    "label_smoothing": usual("mlp()", "F.cross_entropy(output, y, label_smoothing=0.1)"),
+    "soft_labels": usual("mlp()", "F.cross_entropy(output, F.one_hot(y, 3).float())"),
+    "broadcast_labels": usual("mlp(1)", "(output - y.float()).pow(2).mean()", coupling=None, splits=False),
     "mean_and_sum": usual("mlp()", "F.cross_entropy(output, y) + output.abs().sum()", splits=False),
     "penalty": usual("mlp()", "F.cross_entropy(output, y) + 0.01 * sum(p.pow(2).sum() for p in model.parameters())"),
     "picked_by_hand": usual("mlp()", "-output.log_softmax(1)[torch.arange(len(y), device=device), y].mean()"),
@@ -205,6 +214,14 @@ model = mlp()
         "nn.Linear(8, 11)).to(device)",
         "F.cross_entropy(output[:, :-1].flatten(0, 1), x[:, 1:].flatten())",
         "tokens, labels",
+        kind="sequence",
+    ),
+    "attention_across_rows": usual(
+        "nn.Sequential(nn.Embedding(11, 8), nn.TransformerEncoderLayer(8, 2, 16, 0.0)).to(device)",
+        "output.pow(2).mean()",
+        "tokens, labels",
+        coupling="other rows",
+        splits=False,
         kind="sequence",
     ),
     "steps_first": Loop(

@@ -54,4 +54,5 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     loader_batches: dict[str, int] = {}  # the batch size of the loader that fed "training", and "evaluation"
     recomputes: bool | None = None
     ignores_labels: bool | None = None  # a class loss was given its ignore_index. None if it may be, in other batches
+    updates_buffers: bool = False  # in a forward pass, other than by batch norm
     is_on_cpu: bool = False

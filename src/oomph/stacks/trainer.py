@@ -17,6 +17,8 @@ _BATCH, _EVALUATION_BATCH = "per_device_train_batch_size", "per_device_eval_batc
 _ACCUMULATION = "gradient_accumulation_steps"
 _READ_AT_ONCE = ("bf16", "fp16", "optim")  # by TrainingArguments, so that setting one afterwards does nothing
 _RENAMED_CHECKPOINTING = (5, 27)
+_FLAGS = {"bfloat16": "bf16", "float16": "fp16"}
+_CHECKPOINTING = ("gradient_checkpointing", "activation_checkpointing")
 _UNSCALED = "a loss that the Trainer does not divide among the micro-batches"
 
 
@@ -64,10 +66,10 @@ def _number(job: Job, name: str) -> int | None:
 
 
 def complete(job: Job) -> Job:
-    training = job.training
+    training, values = job.training, _values(job)
     coupling = training.row_coupling
     # The Trainer divides each loss by the number of passes, unless it trusts the model to divide by its count.
-    expected = "share" if _values(job).get("trusts_the_loss") else "mean"
+    expected = "share" if values.get("trusts_the_loss") else "mean"
     if coupling == () and training.loss_reduction not in (expected, "share"):
         coupling = None if training.loss_reduction is None else (_UNSCALED,)
     evaluation_batch = _number(job, _EVALUATION_BATCH) if training.evaluation_batch else None
@@ -77,6 +79,8 @@ def complete(job: Job) -> Job:
         evaluation_batch=evaluation_batch or training.evaluation_batch,
         passes_per_update=_number(job, _ACCUMULATION) or training.passes_per_update,
         row_coupling=coupling,
+        precision=training.precision or next((dtype for dtype, name in _FLAGS.items() if values.get(name)), None),
+        is_checkpointed=any(map(values.get, _CHECKPOINTING)) or training.is_checkpointed,
     )
     return replace(job, training=training)
 
@@ -126,8 +130,8 @@ def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
 
 def checkpointing(job: Job, _: bool) -> Iterator[Edit | None]:
     """Transformers 5.27 renamed the switch. A job that already names the old one keeps it."""
-    if _values(job).get("can_checkpoint"):
-        call, old, new = only_call(job, "training-arguments"), "gradient_checkpointing", "activation_checkpointing"
+    if _values(job).get("can_checkpoint") is not False:
+        call, (old, new) = only_call(job, "training-arguments"), _CHECKPOINTING
         name = new if new in _values(job) and not (call and call.argument(old)) else old
         yield _set(job, name, True, Setting.CHECKPOINTING)
     yield remedies.checkpoint(job)
@@ -136,7 +140,7 @@ def checkpointing(job: Job, _: bool) -> Iterator[Edit | None]:
 def precision(job: Job, dtype: str) -> Iterator[Edit | None]:
     """The scaler refuses weights that are float16 themselves."""
     if job.training.weight_type == "float32" and not job.training.refuses_autocast:
-        yield _set(job, "bf16" if dtype == "bfloat16" else "fp16", True)
+        yield _set(job, _FLAGS[dtype], True)
 
 
 def optimizer(job: Job, name: str) -> Iterator[Edit | None]:

@@ -12,6 +12,8 @@ from oomph.model.usage import Pass, Reduction, Variable
 from oomph.sources.dry_run import row_rules
 from oomph.sources.dry_run.rows import BATCH_NORM, Rows, first_inputs, main_input
 
+_BUFFERS = "weights or buffers that each pass updates"
+
 
 class PyTorchSteps:
     def __init__(self, record: Record) -> None:
@@ -67,21 +69,19 @@ class PyTorchSteps:
         return row_rules.uses_batch_statistics(pair[0]) and len(pair[0].inputs) > 3
 
     def _follow(self, step: Step, axis: int) -> Rows:
-        ignores_labels = self._usage.ignores_labels
-        if not ignores_labels and "transformers" in self._usage.versions:  # its collators pad the labels
-            ignores_labels = None
-        return Rows(self._record.operations, step, axis, ignores_labels)
+        return Rows(self._record.operations, step, axis, self._usage.ignores_labels)
 
     def _batch_rows(self, step: Step, loader: int | None) -> Rows | None:
         """The batch's axis is one that the model does not mix: a sequence's steps and a graph's nodes are mixed."""
         shape = main_input(step).shape
-        axes = sorted(range(min(len(shape), 2)), key=lambda axis: shape[axis] != loader)
+        axes = range(min(len(shape), 2))
+        loaders = [axis for axis in axes if shape[axis] == loader]
         followed = []
-        for axis in axes:
+        for axis in loaders or axes:
             followed.append(self._follow(step, axis))
             if shape[axis] == 1 or not followed[-1].is_mixed_by_the_model:
                 return followed[-1]
-        return followed[0] if shape[axes[0]] == loader else None
+        return followed[0] if loaders else None
 
     def _batch(self) -> int | None:
         return _least(self._rows.count if self._rows else None, self._loader)
@@ -97,13 +97,14 @@ class PyTorchSteps:
         return rows.count if rows else loader
 
     def _coupling(self, has_batch_norm: bool) -> tuple[tuple[str, ...] | None, Reduction | None]:
-        norm = (BATCH_NORM,) if has_batch_norm else None
+        found = {BATCH_NORM: has_batch_norm, _BUFFERS: self._usage.updates_buffers}
+        known = tuple(coupling for coupling, is_there in found.items() if is_there)
         if self._rows is None or self._rows.count == 1:
-            return norm, None
+            return known or None, None
         others = [step for step in self._trained[1:] if len(main_input(step).shape) > self._rows.axis]
         others = [step for step in others if main_input(step).shape[self._rows.axis] > 1]
         losses = [*self._rows.losses, *(loss for step in others for loss in self._follow(step, self._rows.axis).losses)]
-        couplings = tuple(sorted({*(norm or ()), *(coupling for loss in losses for coupling in loss.couplings)}))
+        couplings = tuple(sorted({*known, *(coupling for loss in losses for coupling in loss.couplings)}))
         if any(loss.is_doubtful for loss in losses) or not all(step.is_whole for step in self._trained):
             return couplings or None, None
         reductions = {loss.reduction for loss in losses}

@@ -23,7 +23,7 @@ SHUFFLED = "rows that are combined with other rows"
 _DEFAULT_IGNORED = -100
 _KEEPS_TOTALS = ("neg", "clone", "_to_copy", "copy", "sum", "mean", "add", "sub", "rsub", "stack", "cat")
 _REORDERS = ("index", "index_select", "roll", "flip")
-_SIZE_WORDS = re.compile(r"\blen\(|\.size\(|\.shape\b|\.numel\(|batchmean")
+_BY_A_SIZE = re.compile(r"[/*]=?\s*(?:float)?\(?\s*(?:len\(|[\w.\[\]]+\.(?:size\(|shape\b|numel\())|batchmean")
 
 
 class Kind(Enum):
@@ -40,7 +40,9 @@ class Origin(Flag):
     PLACES = auto()  # as from arange(len(x))
     TILED = auto()  # repeated, once for each row
     POOLED = auto()  # data, reduced or reordered over what may be the rows
-    SCALED = auto()  # rows, divided by what may be their number
+    SCALED = auto()  # rows, scaled by what may be their number
+    SUMMED = auto()  # pooled by a sum or a mean
+    ALL_LABELS = auto()  # a mask that leaves none out, or its count
     COUNT = auto()  # the stack's own, of the whole update
 
 
@@ -131,6 +133,8 @@ class Rows:
         elif landmark.kind == "loss":
             if label.kind is not Kind.TOTAL and label.kind is not Kind.LOST:
                 label = label.lost()
+            if label.couplings - {BATCH_NORM}:
+                label = replace(label, reduction=None)
             self.losses.append(replace(label, is_doubtful=label.is_doubtful or self._reads_a_statistic))
         elif label.kind is Kind.FREE and (axis := self._axis_of_rows(shape)) is not None and landmark.operand.strides:
             stride = landmark.operand.strides[axis]
@@ -193,6 +197,8 @@ class Rows:
             return Label(Kind.ROWS if place else Kind.FREE), place
         if kind == "_local_scalar_dense":
             self._note_read(call, inputs[0].label)
+        if self._finds_no_ignored_label(call):
+            return Label(origin=Origin.ALL_LABELS), None
         origin = Origin.NONE
         for given in inputs:
             origin |= given.label.origin
@@ -207,9 +213,21 @@ class Rows:
             return self._from_totals(call, context, inputs, label), None
         return replace(label, origin=origin | self._new_origin(call, inputs)), None
 
+    def _finds_no_ignored_label(self, call: Call) -> bool:
+        """Label smoothing counts the labels that are not ignored, which is all of them in most jobs."""
+        if call.kind not in ("eq", "ne") or call.settings.get("other") != _DEFAULT_IGNORED:
+            return False
+        return not self._may_ignore(prod(call.inputs[0].shape))
+
+    def _may_ignore(self, labels: int) -> bool:
+        """Padding is for tokens and pixels, so a job with one label a row is taken to have none unless it is seen."""
+        return bool(self._ignores_labels) or (self._ignores_labels is None and labels > self.count)
+
     def _note_read(self, call: Call, label: Label) -> None:
         """Python may go on to divide by a count that it has read, where nothing is recorded."""
-        is_of_the_batch = label.kind is Kind.TOTAL or Origin.POOLED in label.origin
+        # The least and the greatest label are read as a check, as by one_hot.
+        is_pooled = Origin.SUMMED in label.origin or (Origin.POOLED in label.origin and "float" in call.inputs[0].dtype)
+        is_of_the_batch = label.kind is Kind.TOTAL or is_pooled
         is_count = is_of_the_batch and Origin.WEIGHTS not in label.origin and call.inputs[0].dtype != "bool"
         is_in_the_pass = any(found.kind is Kind.ROWS for found in self._labels.values()) if is_count else False
         self._reads_a_statistic = self._reads_a_statistic or (is_in_the_pass and not self._has_count)
@@ -226,10 +244,11 @@ class Rows:
         is_data = Origin.DATA in first.label.origin and Origin.WEIGHTS not in first.label.origin
         if not is_data or not first.operand.shape or first.operand.shape[0] % self.count:
             return Origin.NONE
+        fate = fate_of(call, 0, 0)
+        if fate in (Fate.SUMMED, Fate.AVERAGED):
+            return Origin.POOLED | Origin.SUMMED
         is_picked = kind in _REORDERS and first.operand.shape[0] != self.count  # a batch, from a data set
-        is_table = kind == "embedding"
-        is_pooled = fate_of(call, 0, 0) in (Fate.SUMMED, Fate.AVERAGED, Fate.MIXED) and not is_picked and not is_table
-        return Origin.POOLED if is_pooled else Origin.NONE
+        return Origin.POOLED if fate is Fate.MIXED and not is_picked and kind != "embedding" else Origin.NONE
 
     def _from_rows(
         self, call: Call, context: Context, inputs: list[_Input], label: Label
@@ -244,21 +263,34 @@ class Rows:
             return label.lost(PAIRS if len(places) > 1 and "mm" in call.kind else SHUFFLED), None
         fate, run = places[0]
         for given in inputs:
-            if given.place is None and self._lies_along(call, given, fate):
-                origin = given.label.origin
-                if Origin.PLACES in origin and Origin.DATA not in origin and Origin.TILED not in origin:
-                    if not self._picks_own_rows(call, inputs):
-                        return label.lost(SHUFFLED), None
-                elif Origin.WEIGHTS in origin and Origin.TILED not in origin:
-                    return label.lost(None if Origin.DATA in origin else SHUFFLED), None
+            if given.place is None and (lost := self._lost_beside(call, inputs, given, fate, label)):
+                return lost, None
         label = replace(label, origin=label.origin & (Origin.WEIGHTS | Origin.DATA | Origin.SCALED))
         if isinstance(fate, Fate):
-            return self._total(call, label, fate, run), None
+            return self._total(call, label, fate), None
         if row_rules.uses_batch_statistics(call) and fate != 1:  # instance norm has the rows among the channels
             label = replace(label, couplings=label.couplings | {BATCH_NORM})
-        if kind_of(call) == "div" and self._is_a_size(call) and not context.module:
+        is_by_a_number = kind_of(call) in ("mul", "div") and len(inputs) == 1 and not context.module
+        if is_by_a_number and (self._is_a_size(call) or _BY_A_SIZE.search(_code_of(context))):
             label = replace(label, origin=label.origin | Origin.SCALED)
         return replace(label, kind=Kind.ROWS), Place(fate, run)
+
+    def _lost_beside(
+        self, call: Call, inputs: list[_Input], given: _Input, fate: int | Fate, label: Label
+    ) -> Label | None:
+        """None if the rows survive meeting this input, which is not known to hold them, as labels are not."""
+        origin = given.label.origin
+        if Origin.TILED in origin:
+            return None
+        if not self._lies_along(call, given, fate):
+            # Such as labels that are broadcast across the rows, or another model's results for the same batch.
+            is_data = Origin.DATA in origin and Origin.WEIGHTS not in origin
+            return label.lost() if is_data and self.count in given.operand.shape else None
+        if Origin.PLACES in origin and Origin.DATA not in origin:
+            return None if self._picks_own_rows(call, inputs) else label.lost(SHUFFLED)
+        if Origin.WEIGHTS in origin:
+            return label.lost(None if Origin.DATA in origin else SHUFFLED)
+        return None
 
     def _fate(self, call: Call, inputs: list[_Input], given: _Input) -> int | Fate:
         assert given.place
@@ -288,7 +320,7 @@ class Rows:
             for axis, size in enumerate(given.operand.shape)
         )
 
-    def _total(self, call: Call, label: Label, fate: Fate, run: int) -> Label:
+    def _total(self, call: Call, label: Label, fate: Fate) -> Label:
         total = replace(label, kind=Kind.TOTAL, reduction="mean" if fate is Fate.AVERAGED else "sum")
         if fate is Fate.SUMMED and Origin.SCALED in label.origin:
             return replace(total, reduction=None)
@@ -297,8 +329,7 @@ class Rows:
         has_class_weights, ignored = len(call.inputs) > 2, call.settings.get("ignore_index", _DEFAULT_IGNORED)
         if has_class_weights or self._ignores_labels:
             return replace(total, reduction=None, couplings=total.couplings | {COUNTED})
-        has_many_labels_a_row = run > 1 or len(call.inputs[1].shape) > 1
-        may_ignore = ignored != _DEFAULT_IGNORED or (self._ignores_labels is None and has_many_labels_a_row)
+        may_ignore = ignored != _DEFAULT_IGNORED or self._may_ignore(prod(call.inputs[1].shape))
         return total.lost() if may_ignore else total
 
     def _is_a_size(self, call: Call) -> bool:
@@ -322,6 +353,8 @@ class Rows:
         if len(inputs) == 1:
             return replace(total, reduction=self._scaled(call, context, total.reduction))
         factor = inputs[1].label if inputs[0].label.kind is Kind.TOTAL else inputs[0].label
+        if factor.origin == Origin.ALL_LABELS and kind == "div":
+            return replace(total, reduction="mean" if total.reduction == "sum" else None)
         if factor.origin == Origin.COUNT and kind == "div":
             return replace(total, reduction="share" if total.reduction == "sum" else None)
         if Origin.WEIGHTS in factor.origin and (len(totals) > 1 or (kind == "div" and factor is inputs[0].label)):
@@ -332,14 +365,23 @@ class Rows:
 
     def _scaled(self, call: Call, context: Context, reduction: Reduction | None) -> Reduction | None:
         """By a plain number. Only its line can tell whether that is the batch's own size or a constant."""
-        code = context.site.code or "" if context.site else ""
-        is_division, names_a_size = kind_of(call) == "div", bool(_SIZE_WORDS.search(code))
-        if self._is_a_size(call) and names_a_size:
+        code, number = _code_of(context), call.settings.get("other")
+        is_division, by_a_size = kind_of(call) == "div", _BY_A_SIZE.search(code)
+        if by_a_size and (number == self.count or (self._is_a_size(call) and "numel" in by_a_size[0])):
             if is_division:
                 return "mean" if reduction == "sum" else None
             return "sum" if reduction == "mean" else None
-        may_be_a_size = self._is_a_size(call) or ("other" not in call.settings and ("/" in code or names_a_size))
-        return None if reduction == "sum" and may_be_a_size else reduction
+        if is_division and reduction == "sum" and number == self.count and "/" not in code:
+            return "mean"  # inside one of PyTorch's own losses
+        if number is None:  # a float, which is not recorded
+            return None if by_a_size or (reduction == "sum" and "/" in code) else reduction
+        # A line without the operator is a call of a trainer, which divides by its number of passes.
+        is_accumulation = "accum" in code.lower() or ("/" if is_division else "*") not in code
+        return None if self._is_a_size(call) and not (reduction == "mean" and is_accumulation) else reduction
+
+
+def _code_of(context: Context) -> str:
+    return (context.site and context.site.code) or ""
 
 
 def first_inputs(step: Step) -> list[Landmark]:

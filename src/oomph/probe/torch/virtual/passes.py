@@ -2,8 +2,9 @@
 
 import linecache
 import sys
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, UserDict
+from itertools import islice
+from types import ModuleType
 from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 from ...core import sites
@@ -99,8 +100,9 @@ class Passes:
     def _finish(self) -> None:
         facts = self._usage.facts
         facts["passes"] = list(self._passes.values())
-        files = map(sites.file_of, sites.users_modules())
-        if not facts["ignores_labels"] and any(str(_IGNORED_LABEL) in "".join(linecache.getlines(f)) for f in files):
+        sources = ("".join(linecache.getlines(sites.file_of(module))) for module in sites.users_modules())
+        is_padded = "transformers.modeling_utils" in sys.modules  # its collators and its losses pad the labels
+        if not facts["ignores_labels"] and (is_padded or any(str(_IGNORED_LABEL) in source for source in sources)):
             facts["ignores_labels"] = None
 
 
@@ -133,16 +135,15 @@ def _describe(value: Any) -> Optional[Dict[str, Any]]:
     if isinstance(value, Tensor):
         facts = {"is_float": value.is_floating_point(), "has_graph": value.requires_grad}
         return dict(facts, kind="tensor", shapes=[tuple(value.shape)])
-    if isinstance(value, type(sys)):
+    # Only these types are opened: another mapping may read its values from a file.
+    held = value.data if isinstance(value, UserDict) else value
+    is_mapping, is_sequence = isinstance(held, dict), isinstance(held, (list, tuple))
+    members = held.values() if is_mapping else held if is_sequence else sites.attributes_of(value).values()
+    parts = list(islice(members, _MOST_PARTS + 1))
+    tensors = [part for part in parts if issubclass(type(part), Tensor)]
+    if not tensors or isinstance(value, ModuleType):
         return None
-    if isinstance(value, (Mapping, list, tuple)) and 0 < len(value) <= _MOST_PARTS:
-        parts = list(value.values() if isinstance(value, Mapping) else value)
-        if all(isinstance(part, Tensor) for part in parts):
-            kind = "mapping" if isinstance(value, Mapping) else "sequence"
-            return {
-                "kind": kind,
-                "shapes": [tuple(part.shape) for part in parts],
-                "has_graph": any(part.requires_grad for part in parts),
-            }
-    shapes = [tuple(leaf.shape) for leaf in leaves(value) if isinstance(leaf, Tensor)][:_MOST_PARTS]
-    return {"kind": "holder", "shapes": shapes} if shapes else None
+    is_plain = len(tensors) == len(parts) <= _MOST_PARTS and (is_mapping or is_sequence)
+    kind = ("mapping" if is_mapping else "sequence") if is_plain else "holder"
+    shapes = [tuple(tensor.shape) for tensor in tensors]
+    return {"kind": kind, "shapes": shapes, "has_graph": is_plain and any(tensor.requires_grad for tensor in tensors)}

@@ -3,7 +3,7 @@
 import threading
 from typing import Any, Callable, Dict, List, Optional, Sequence, Set, Tuple
 
-from ...dry.ledger import HOST, OTHER, Block
+from ...dry.ledger import HOST, OTHER, PARAMETERS, Block
 from ...dry.operations import Call, Context, Operand
 from ...dry.session import DryRun
 from . import compat
@@ -78,6 +78,15 @@ class Steps:
         self._add(call, tensors, blocks, results)
         if operation.name in _CLASS_LOSSES and ledger.phase == "forward":
             self._look_for_ignored(args[1], args[4])
+        if operation.written and ledger.phase == "forward" and ledger.depth and "batch_norm" not in operation.name:
+            self._look_for_state(results)
+
+    def _look_for_state(self, results: List[Any]) -> None:
+        """Such as a codebook's moving average. Batch norm's count of its batches is a whole number."""
+        for tensor in results:
+            block = self._memory.block_of(tensor)
+            if block is not None and tensor.is_floating_point() and self._ledger.role_of(block) == PARAMETERS:
+                self._run.usage.facts["updates_buffers"] = True
 
     def _look_for_ignored(self, labels: Any, ignored: int) -> None:
         block = self._memory.block_of(labels)
