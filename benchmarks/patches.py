@@ -21,7 +21,7 @@ from oomph.model.edit import Edit
 from oomph.model.knob import Setting
 from oomph.model.symptom import Sign, Symptom
 from oomph.settings import knobs_of
-from oomph.verbs.plan import Options, cards_named, run_for
+from oomph.verbs.dry_runs import Options, cards_named, run_for
 
 JOBS = Path(__file__).resolve().parent / "patch_jobs"
 TOLERANCE = 0.001
