@@ -2,6 +2,7 @@
 
 import codecs
 import shlex
+import sys
 
 import pytest
 
@@ -9,8 +10,10 @@ from oomph.model.discovery import Discovery, Flag
 from oomph.model.errors import OomphError
 from oomph.model.job import Training
 from oomph.model.knob import Setting
+from oomph.recording.reader import Reader
 from oomph.settings import knobs_of
 from oomph.settings.named import knobs_named
+from tests.support import oomph
 
 BATCH = Flag(("-b", "--batch-size"), 64)
 
@@ -274,3 +277,29 @@ def test_a_scale_is_set_by_the_pixels_that_it_gives():
 def test_a_file_that_makes_no_sense_has_no_batch(tmp_path, name, contents):
     (tmp_path / name).write_bytes(contents)
     assert not any(knob.number for knob in found(f"python train.py {name}"))
+
+
+def test_a_number_far_below_what_the_run_showed_is_not_that_setting(tmp_path):
+    (tmp_path / "train.py").write_text("def export(batch_size=1): ...\n")
+    flags = Flag(("--patch-size",), 16), Flag(("--imgsz",), 200)
+    knobs = found("python train.py", *flags, batch=8, input_shape=(8, 3, 224, 224))
+    assert [knob.name for knob in knobs if knob.setting] == ["--imgsz"]
+
+
+def test_a_watched_job_records_its_flags_and_none_of_their_secrets(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import argparse\n"
+        "parser = argparse.ArgumentParser()\n"
+        "parser.add_argument('--batch-size', type=int, default=64)\n"
+        "parser.add_argument('--password', type=int, default=73915486)\n"
+        "parser.add_argument('--who', default='FAKE-plain')\n"
+        "parser.add_argument('--token', choices=['FAKE-choice-1'])\n"
+        "parser.parse_args()\n"
+        "raise MemoryError\n"
+    )
+    oomph("run", "--record", "kept", "--", sys.executable, "train.py", "--token", "FAKE-choice-1", cwd=tmp_path)
+    written = "".join(path.read_text() for path in (tmp_path / "kept").iterdir())
+    assert "FAKE" not in written and "73915486" not in written
+    recording = Reader("kept").read()
+    knob = knobs_of(recording.run.command, recording.discoveries, Training())[0]
+    assert (knob.name, knob.number) == ("--batch-size", 64)

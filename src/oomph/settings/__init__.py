@@ -1,6 +1,7 @@
 """Finds a job's own settings: its flags, overrides such as `a.b=1`, settings files, and constants in its source."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from oomph.model.discovery import Discovery
@@ -20,8 +21,9 @@ def knobs_of(command: Sequence[str], discoveries: Sequence[Discovery], training:
     given += [flag.value for process in discoveries for flag in process.flags if isinstance(flag.value, str)]
     paths = [word.rpartition("=")[2] for word in given]
     scripts = [path for path in paths if path.endswith(".py")]
+    modules = sorted((path for process in discoveries for path in process.files), key=_remoteness)
     # A file that the script is given overrides the script's own defaults, so it comes first.
-    sources = Sources([*scripts[1:2], *scripts, *(path for process in discoveries for path in process.files)])
+    sources = Sources([*scripts[1:2], *scripts, *modules])
     found += _in_files(paths)
     found += sources.knobs()
     found += _in_files(sources.paths_named())
@@ -29,6 +31,11 @@ def knobs_of(command: Sequence[str], discoveries: Sequence[Discovery], training:
     for knob in found:
         first.setdefault((knob.place.text.path, knob.place.start, knob.place.lead), knob)
     return ranked(list(first.values()), training)
+
+
+def _remoteness(path: str) -> tuple[bool, int]:
+    """Settings are mostly near the top of a project, or in a file that is named for them."""
+    return not re.search(r"conf|setting|param|option|train", os.path.basename(path)), path.count(os.sep)
 
 
 def _in_files(paths: Sequence[str]) -> list[Knob]:

@@ -8,6 +8,7 @@ from oomph.model.job import Training
 from oomph.model.knob import Knob, Setting
 from oomph.settings.names import BATCH, EVALUATION, NEGATION, SIZES, own_words, setting_of, words_of
 
+_MOST_ENLARGEMENT = 4  # of a size, by padding or augmentation
 _OTHER_SIDE = {"height": "width", "h": "w", "rows": "cols"}
 _ENABLING = {"use", "do", "enable", "enabled", "with", "is", "apply", "active", "on", "random"}
 _CUTTING = re.compile(r"crop|patch|til(?=e|ing)|resiz|rescal|trunc|window|chunk")
@@ -17,6 +18,7 @@ def ranked(knobs: list[Knob], training: Training) -> tuple[Knob, ...]:
     """Where nothing else decides, the given order stands."""
     knobs = _with_partners([replace(knob, setting=setting_of(knob)) for knob in knobs])
     knobs = [_with_switch(_as_the_run_showed(knob, training), knobs, training) for knob in knobs]
+    knobs = [replace(knob, setting=None) if _is_too_small(knob, training) else knob for knob in knobs]
     knobs = _with_unnamed_batch(knobs, training)
     knobs.sort(key=lambda knob: _rank(knob, training))
     # Other text is of no use, and may be a secret.
@@ -107,6 +109,16 @@ def _with_switch(knob: Knob, knobs: list[Knob], training: Training) -> Knob:
         if is_beside and (is_of_section or cuts & set(_CUTTING.findall(words))):
             return replace(knob, switch=other)
     return knob
+
+
+def _is_too_small(knob: Knob, training: Training) -> bool:
+    """To be what its name suggests: a transformer's patch_size, or the batch_size=1 of a helper that never ran."""
+    seen = _seen(knob.setting, training)
+    if not seen or not knob.number or knob.is_fraction or knob.switch or _agrees(knob, training):
+        return False
+    if knob.setting in SIZES:
+        return knob.number * _MOST_ENLARGEMENT <= seen[0]
+    return " at " in knob.name and knob.number < seen[0]
 
 
 def _section(knob: Knob) -> str:

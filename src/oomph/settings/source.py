@@ -12,7 +12,7 @@ from oomph.model.knob import Knob, Place, Setting, Value
 from oomph.settings.names import setting_named
 from oomph.settings.values import numbers_in
 
-_MOST_SOURCES = 200
+_MOST_CHARACTERS = 500_000  # about a second's reading
 _HIGHEST_POWER = 32
 
 Signatures = dict[str, tuple[str, ...]]  # the positional parameters of what is called by a name
@@ -24,12 +24,18 @@ _LIBRARIES: Signatures = {
 }
 # Inside a call or a function these words mostly mean something else, as in softmax(x, dim=1).
 _TOO_COMMON = re.compile(r"_*(?:dim|size|b|h|w|n|len|length|scale|features|dtype|opt|(?:kernel|pool|out|output)_\w+)")
+_LEAVES = (ast.Name, ast.Constant, ast.expr_context)
 
 
 class Sources:
     def __init__(self, paths: Sequence[str]) -> None:
-        texts = map(read_text, list(dict.fromkeys(map(os.path.abspath, paths)))[:_MOST_SOURCES])
-        self._trees = {text: tree for text in texts if text and (tree := _parsed(text))}
+        """Of a large project, only the first of these are read."""
+        self._trees: dict[Text, ast.Module] = {}
+        left = _MOST_CHARACTERS
+        for path in dict.fromkeys(map(os.path.abspath, paths)):
+            if left > 0 and (text := read_text(path)) and (tree := _parsed(text)):
+                self._trees[text] = tree
+                left -= len(text.contents)
 
     def knobs(self) -> list[Knob]:
         signatures = _signatures(self._trees.values())
@@ -78,8 +84,8 @@ def _knobs_in(text: Text, tree: ast.Module, signatures: Signatures) -> Iterator[
     top = _top_level(tree)
     pending: list[tuple[ast.AST, str]] = [(tree, "")]
     for node, around in pending:
-        context = f"{around} {_named_by(node)}".strip()
-        pending += [(child, context) for child in ast.iter_child_nodes(node)]
+        context = f"{around} {named}" if (named := _named_by(node)) else around
+        pending += [(child, context) for child in ast.iter_child_nodes(node) if not isinstance(child, _LEAVES)]
         for name, given in (*_bindings(node), *_positional(node, signatures)):
             if not name or not given or (node not in top and not _says_what_it_sets(name, given)):
                 continue
@@ -87,7 +93,7 @@ def _knobs_in(text: Text, tree: ast.Module, signatures: Signatures) -> Iterator[
             place = Place(text, start, index(given.end_lineno or 0, given.end_col_offset or 0), quote='"')
             if found := _value_at(given, place):
                 where = "" if node in top else f" at {shown_path(text.path)}:{given.lineno}"
-                yield Knob(name + where, *found, used_in="" if node in top else context)
+                yield Knob(name + where, *found, used_in="" if node in top else context.strip())
 
 
 def _says_what_it_sets(name: str, given: ast.expr) -> bool:

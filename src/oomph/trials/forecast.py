@@ -16,6 +16,7 @@ Way = tuple[str, int]  # a change's slug, and which of its ways to be made
 Propose = Callable[[Evidence], list[list[Proposal]]]
 
 _MOST_FAILURES = 2  # one size can break a job that another does not
+_MOST_IDLE = 3
 _OVER = 1.01  # the least load of a trial that had no room
 
 
@@ -59,6 +60,7 @@ class Forecast:
         self._readings = {_key(()): Reading(load_of(evidence.memory), max(load, _OVER), evidence.memory)}
         self._ladders: dict[Memory, list[list[Proposal]]] = {}
         self._failures = Counter[Way]()
+        self._idle = Counter[str]()  # by slug, the trials of knobs that moved nothing
         self._broken: set[tuple[Way, int]] = set()
         self._regraded: set[Way] = set()
 
@@ -74,6 +76,8 @@ class Forecast:
             slug = proposals[0].slug
             way, counts[slug] = (slug, counts[slug]), counts[slug] + 1
             if self._failures[way] >= _MOST_FAILURES or any(step.proposal.slug == slug for step in base):
+                continue
+            if self._idle[slug] >= _MOST_IDLE and not any(p.edit and p.edit.remedies for p in proposals):
                 continue
             if way in self._regraded:
                 proposals = [replace(p, results="different", loss=max(p.loss, Loss.BATCH)) for p in proposals]
@@ -144,6 +148,7 @@ class Forecast:
 
     def forget(self, knobs: list[Knob], slug: str) -> None:
         """These knobs have no hold on the job, so the change is asked for again without them."""
+        self._idle[slug] += 1
         job = self._evidence.job
         kept = tuple(knob for knob in job.knobs if knob not in knobs)
         self._evidence, self._ladders = replace(self._evidence, job=replace(job, knobs=kept)), {}
@@ -156,4 +161,7 @@ def _on_the_line(points: dict[float, float], predicted: float) -> float:
         return next(iter(points.values()))
     near, far = sorted(points, key=lambda known: abs(known - predicted))[:2]
     slope = max((points[far] - points[near]) / (far - near), 0)
-    return points[near] + slope * (predicted - near)
+    load = points[near] + slope * (predicted - near)
+    if points[near] < near < predicted:  # the predictions have been too gloomy, and may be so in proportion
+        return min(load, points[near] * predicted / near)
+    return load

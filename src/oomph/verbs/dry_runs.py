@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 
 import msgspec
@@ -62,8 +63,14 @@ class DryRuns:
             return ()
         return knobs_of(self.run.command, self.run.discoveries, job_of(self.run, record).training)
 
-    def as_it_stands(self, knobs: tuple[Knob, ...]) -> Outcome:
-        return Outcome(self.run, Planned(self.run, self.cards, self._on_cpu, self._ram, knobs, self._request.typed))
+    def as_it_stands(self, knobs: tuple[Knob, ...] | None = None) -> Outcome:
+        """With no knobs given, they are looked for unless the job fits."""
+        judge = partial(Planned, self.run, self.cards, self._on_cpu, self._ram, options=self._request.typed)
+        if knobs is None:
+            planned = judge()
+            if planned.judged is None or planned.judged.verdict == "fits":
+                return Outcome(self.run, planned)
+        return Outcome(self.run, judge(self.knobs() if knobs is None else knobs))
 
     def with_edit(self, edit: Edit, is_coarse: bool, seconds: float = math.inf) -> Outcome:
         """Of exactly the command that would be printed, on the files as the patch would leave them."""

@@ -12,7 +12,7 @@ from oomph.verbs.dry_runs import DryRuns, Request, Say
 
 def plan(request: Request, say: Say, tries_a_fix: bool = True) -> PlanReport:
     runs = DryRuns(request, say)
-    job = runs.as_it_stands(runs.knobs())
+    job = runs.as_it_stands()
     report = job.report
     # A job that is in doubt would be so with any change, so no fix could be shown to work.
     if not tries_a_fix or report.verdict == "fits" or report.plan.doubts or job.failure or job.is_device_enough:
