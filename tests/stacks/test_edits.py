@@ -82,6 +82,12 @@ def test_under_the_trainer_an_update_keeps_its_32_examples(job, before, after):
     assert patched(stacks.edit(trainer(job, before), Setting.MICRO_BATCHES, 4)) == after + "\nTrainer(model, args)\n"
 
 
+def test_a_size_that_training_shares_is_not_lowered_for_the_evaluation(job):
+    source = "BATCH = 16\nargs = Config(per_device_train_batch_size=BATCH, per_device_eval_batch_size=BATCH)"
+    edit = stacks.edit(trainer(job, source, per_device_eval_batch_size=16), Setting.EVALUATION_BATCH, 2)
+    assert patched(edit).startswith(source.replace("eval_batch_size=BATCH", "eval_batch_size=2"))
+
+
 def test_a_batch_is_split_only_into_equal_parts(job):
     assert stacks.edit(trainer(job, "args = Config(per_device_train_batch_size=16)"), Setting.MICRO_BATCHES, 3) is None
 

@@ -1,13 +1,14 @@
 """Hugging Face's Trainer, and TRL's trainers, which extend it."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from oomph.model.edit import Edit
 from oomph.model.job import Job
-from oomph.model.knob import Setting
+from oomph.model.knob import Knob, Setting
 from oomph.model.operations import Plain
 from oomph.stacks import knobs, pytorch, remedies
 from oomph.stacks.base import Clues, Example, Stack
@@ -69,8 +70,8 @@ def complete(job: Job) -> Job:
     training, values = job.training, _values(job)
     coupling = training.row_coupling
     # The Trainer divides each loss by the number of passes, unless it trusts the model to divide by its count.
-    expected = "share" if values.get("trusts_the_loss") else "mean"
-    if coupling == () and training.loss_reduction not in (expected, "share"):
+    trusts = any(batches.values["trusts_the_loss"] for batches in job.invocations_of("trainer-batches"))
+    if coupling == () and training.loss_reduction != ("share" if trusts else "mean"):
         coupling = None if training.loss_reduction is None else (_UNSCALED,)
     evaluation_batch = _number(job, _EVALUATION_BATCH) if training.evaluation_batch else None
     training = replace(
@@ -93,22 +94,28 @@ def _set(job: Job, name: str, value: int | bool | str, setting: Setting | None =
     given = call.argument(name) if call else None
     if call and isinstance(given, ast.Constant):
         return call.setting(name, value)
-    agreeing = [
-        knob for knob in job.knobs if (knob.number if knob.numbers else knob.value or None) == (present or None)
-    ]
-    named = [knob for knob in agreeing if knobs.key_of(knob) == name]
-    is_fed = call is None or given is not None or any(keyword.arg is None for keyword in call.node.keywords)
-    feeding = [knob for knob in agreeing if setting and knob.setting is setting and (knob.numbers or not present)]
-    if call and given is not None:
-        last = (
-            getattr(given, "attr", None)
-            or getattr(given, "id", None)
-            or getattr(getattr(given, "slice", None), "value", None)
-        )
-        feeding = [knob for knob in agreeing if knobs.key_of(knob) == str(last).lower()] or feeding
-    if is_fed and (named or feeding):
-        return knobs.turned((named or feeding)[0], value)
+    is_passed_on = call is None or given is not None or any(keyword.arg is None for keyword in call.node.keywords)
+    if is_passed_on and (knob := _knob_behind(job, name, setting, given)):
+        return knobs.turned(knob, value)
     return (call and call.setting(name, value)) or _set_afterwards(job, name, value)
+
+
+def _knob_behind(job: Job, name: str, setting: Setting | None, given: ast.expr | None) -> Knob | None:
+    """One that has the argument's value, and its name, the name in its expression, or else its meaning.
+
+    One batch size may feed both training and evaluation, and is not for the evaluation to change.
+    """
+    present = _values(job)[name] or None
+    agreeing = [knob for knob in job.knobs if (knob.number or knob.value or None) == present]
+    if name == _EVALUATION_BATCH:
+        agreeing = [knob for knob in agreeing if knob.setting is not Setting.BATCH]
+    words = (
+        re.findall(r"\w+", ast.unparse(given)) if isinstance(given, ast.Name | ast.Attribute | ast.Subscript) else []
+    )
+    for wanted in (name, *words[-1:]):
+        if named := [knob for knob in agreeing if knobs.key_of(knob) == wanted.lower()]:
+            return named[0]
+    return next((knob for knob in agreeing if setting and knob.setting is setting), None)
 
 
 def _set_afterwards(job: Job, name: str, value: int | bool | str) -> Edit | None:

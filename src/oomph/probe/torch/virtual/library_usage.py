@@ -37,19 +37,20 @@ def _follow_trainer(usage: Usage, module: Any) -> None:
             (bool(getattr(model, name)) for name in supports if hasattr(model, name)), False
         )
         values["has_own_optimizer"] = trainer.optimizer is not None
-        values["trusts_the_loss"] = bool(
-            getattr(trainer, "model_accepts_loss_kwargs", False) or getattr(trainer, "compute_loss_func", None)
-        )
         usage.note("trainer", type(trainer).__name__, values, made=trainer)
+
+    def note_batches(result: Any, trainer: Any, *args: Any, **kwargs: Any) -> None:
+        """As `training_step` decides whether to divide the loss among an update's passes."""
+        count, trusts = result[1], getattr(trainer, "loss_is_scaled_for_ga", None)
+        if trusts is None:
+            is_counted = getattr(trainer, "model_accepts_loss_kwargs", False) and count is not None
+            trusts = is_counted or getattr(trainer, "compute_loss_func", None) is not None
+        usage.note_count(count)
+        usage.note("trainer-batches", "train", {"trusts_the_loss": bool(trusts)})
 
     usage.hooks.wrap(module.Trainer, "__init__", WHAT, after=note)
     if hasattr(module.Trainer, "get_batch_samples"):  # from 4.46 on
-        usage.hooks.wrap(
-            module.Trainer,
-            "get_batch_samples",
-            WHAT,
-            after=lambda result, *args, **kwargs: usage.note_count(result[1]),
-        )
+        usage.hooks.wrap(module.Trainer, "get_batch_samples", WHAT, after=note_batches)
 
 
 def _follow_accelerator(usage: Usage, module: Any) -> None:
