@@ -78,7 +78,8 @@ class Case:
     def image(self) -> tuple[int, int] | None:
         training = self.job.training
         if training.input_kind:
-            return image_of(training.input_shape, "input") if training.input_kind == "image" else None
+            shape = (1, *training.input_shape) if len(training.input_shape) == 3 else training.input_shape  # fed alone
+            return image_of(shape, "input") if training.input_kind == "image" else None
         return image_of(self.facts.shape, self.role)
 
     @property

@@ -121,7 +121,7 @@ def input_size(setting: Setting) -> Editor:
         for knob in job.knobs_for(setting)[:1]:
             # A greater length is a limit that the data did not reach.
             is_limit = setting is Setting.SEQUENCE_LENGTH and (knob.number or 0) > present
-            if knob.number and present and not knob.stands_for and not is_limit:
+            if knob.number and present and not (knob.stands_for or knob.switch or is_limit):
                 yield turned(knob, max(value * knob.number // present, 1))
             else:
                 yield turned(knob, value)

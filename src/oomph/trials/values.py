@@ -150,8 +150,10 @@ def _is_a_number(knob: Knob, is_named: bool) -> bool:
 
 def _lowered(knob: Knob, number: int) -> Proposal:
     """In the words of the change that has this knob's setting, if one has."""
-    values = knob.values_at(number)
-    says = " and ".join(f"{part.name} from {part.shown(part.value)} to {part.shown(new)}" for part, new in values)
+    says = " and ".join(
+        f"{part.name} on" if new is True else f"{part.name} from {part.shown(part.value)} to {part.shown(new)}"
+        for part, new in knob.values_at(number)
+    )
     edit, summary = replace(knob.edit((number,)), says=says), f"Change {says}."
     for change in all_changes().values():
         if change.setting is knob.setting and knob.setting in (*_BATCHES, *_SIZES):
