@@ -3,7 +3,7 @@
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from ...dry.ledger import HOST, OPTIMIZER, OTHER, WORKSPACE
-from . import checkpoints, compat, containers, control, data_loops, hosted, reuse, scratch, steps, variables
+from . import checkpoints, compat, containers, control, data_loops, hosted, recipes, reuse, scratch, steps, variables
 from .calls import Call
 from .compat import numpy
 from .nodes import UPDATE, Node, Program, Unmodelled
@@ -77,7 +77,9 @@ class KernelCall(Call):
             self._copies[value, task.device] = copy, sender
         copied, sender = self._copies[value, task.device]
         task.after.append(sender)
-        return Value(value.shape, value.dtype, copied, value.data, value.tensor)
+        received = Value(value.shape, value.dtype, copied, value.data, value.tensor)
+        received.recipe = value.recipe
+        return received
 
     def _results(self, node: Node, inputs: List[Value], program: Program, turn: int) -> List[Any]:
         operation = node.operation
@@ -135,6 +137,8 @@ class KernelCall(Call):
                 data = self._really(node, inputs, is_whole_now)
         elif is_whole_now:
             data = control.despite_unknowns(node, inputs, shapes[0] if shapes else ())
+        elif recipes.follows_from_data(inputs):
+            data = recipes.carried_out(self.real, node, inputs)
         if not is_whole_now:
             shapes = self._found_shapes(node, inputs, shapes, data)
         results, is_on_cpu = [], self.task.device == HOST
@@ -148,6 +152,7 @@ class KernelCall(Call):
             value.data = data[index].data if data else None
             results.append(value)
         steps.follow(node, inputs, results)
+        recipes.note(node, inputs, results)
         self._add_scratch(node, inputs, results, is_on_cpu)
         return results
 

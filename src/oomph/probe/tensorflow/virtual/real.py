@@ -73,16 +73,22 @@ class Real:
         count = len(node.output_types())
         return [value_of(tensor) for tensor in self.run(node.operation, count, tensors, node.flat_attributes(), device)]
 
+    def try_to_execute(self, node: Node, inputs: Sequence[Value]) -> Optional[List[Value]]:
+        try:
+            return self.execute(node, inputs)
+        except (compat.errors.NotFoundError, compat.errors.UnimplementedError, compat.errors.InvalidArgumentError):
+            return None
+
     def compute(self, node: Node, inputs: Sequence[Value]) -> Optional[List[Any]]:
         """The results' data, from known inputs. None if the CPU has no kernel for it."""
         is_tiny = all(value.data.size <= 16 and value.data.dtype != object for value in inputs)
         key = is_tiny and (node.signature, *((value.shape, value.data.tobytes()) for value in inputs))
         if key in self._answers:
             return self._answers[key]
-        try:
-            answer = [value.data for value in self.execute(node, inputs)]
-        except (compat.errors.NotFoundError, compat.errors.UnimplementedError, compat.errors.InvalidArgumentError):
+        results = self.try_to_execute(node, inputs)
+        if results is None:
             return None
+        answer = [value.data for value in results]
         if key and all(data is not None and data.size <= 16 for data in answer):
             self._answers[key] = answer
         return answer

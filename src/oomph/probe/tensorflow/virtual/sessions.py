@@ -12,10 +12,11 @@ from .machine import Machine
 from .nodes import Program
 from .programs import Draft, upstream
 from .real import is_for_the_host, value_of_array
-from .tensors import Variable
+from .tensors import Variable, count_of
 from .variables import DECLARATIONS
 
 _NEVER_REAL = re.compile(r"^(?:Save|Restore|MergeV2|ShardedFilename|Assert|Print|Optional)|Summary$")
+_MOST_SCORES = 1024  # a result with no more elements is taken for losses or metrics, which are not fed back
 _LAYERS = re.compile(r"Conv[23]D|MatMul|Einsum")
 
 
@@ -38,6 +39,7 @@ class Sessions:
     def __init__(self, machine: Machine) -> None:
         self._machine, self._size = machine, GraphSize(machine)
         self._states: Any = weakref.WeakKeyDictionary()
+        self._has_made_up_arrays = False  # the job was given some, so what it feeds may follow from them
         base = compat.session.BaseSession
         self._really, start = base._do_run, base.__init__
 
@@ -78,12 +80,15 @@ class Sessions:
         machine.origins.dialect = "keras-tf1" if machine.origins.dialect.startswith("keras") else "tf1"
         tensors = fed + fetched
         arguments = [value_of_array(array, tensor.dtype.base_dtype) for array, tensor in zip(arrays, tensors)]
+        for value, array in zip(arguments, arrays) if not self._has_made_up_arrays else ():
+            value.recipe = None if value.is_known else array
         holds = [machine.take_in(value, tensor.op.name) for value, tensor in zip(arguments, tensors)]
         results, kept = machine.run_program(program, arguments, state.variables, machine.devices.default)
         self._size.look(session.graph)
         answers = [machine.real.array_of(value, tensor.op.type)[()] for value, tensor in zip(results, fetches)]
         if any(not value.is_known for value in results):
             machine.run.made_up.note_read()
+        self._has_made_up_arrays |= any(not v.is_known and count_of(v.shape) > _MOST_SCORES for v in results)
         del holds, kept
         return answers
 

@@ -46,7 +46,7 @@ class Buffer:
 class Value:
     """`data` is a NumPy array if the contents are known. `tensor` is a real one, and `content` what a handle is for."""
 
-    __slots__ = ("buffer", "content", "data", "dtype", "formula", "shape", "tensor")
+    __slots__ = ("buffer", "content", "data", "dtype", "formula", "recipe", "shape", "tensor")
 
     def __init__(
         self,
@@ -59,6 +59,7 @@ class Value:
     ) -> None:
         self.shape, self.dtype, self.buffer = shape, dtype, buffer
         self.data, self.tensor, self.content = data, tensor, content
+        self.recipe: Any = None  # a fed array too large to follow, or how this comes from such: see `recipes`
         self.formula: Any = None  # how a number follows from a counter: see `steps`
 
     @property
