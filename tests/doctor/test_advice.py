@@ -12,7 +12,7 @@ from oomph.catalog.gpus import find_gpu
 from oomph.catalog.hints import HINTS
 from oomph.changes import all_changes
 from oomph.clues.case import Case
-from oomph.doctor.advice import advised, proposals
+from oomph.doctor.advice import advised, proposals, with_next_step
 from oomph.model.evidence import Evidence
 from oomph.model.failure import Facts
 from oomph.model.job import Job
@@ -83,9 +83,13 @@ def test_a_newer_card_gets_bfloat16():
 
 
 def test_it_says_when_no_single_change_is_enough():
-    said = "No single change that oomph can size is enough."
-    assert said not in findings(stored("wide_adam"))[0].evidence
-    assert said in findings(with_room(stored("wide_adam"), GIB))[0].evidence
+    def next_step(evidence):
+        case = Case(evidence.symptoms[0], evidence)
+        return with_next_step(case, advised(case), ("--gpu", "t4", "--steps", "5"))[0].next_step
+
+    assert "no single one" not in next_step(stored("wide_adam")).why
+    step = next_step(with_room(stored("wide_adam"), GIB))
+    assert ("no single one" in step.why, step.command) == (True, "oomph fit --gpu t4 --steps 5 -- python wide_adam.py")
 
 
 def test_a_saving_ends_where_another_phase_takes_over():

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.cases import true_peak
 from tests.plan.conftest import SCRIPTS, phases, planned
-from tests.support import GIB, MIB, advice, python_for, shared, slugs
+from tests.support import GIB, MIB, advice, oomph, python_for, shared, slugs
 
 JOBS = SCRIPTS / "tensorflow"
 ONE_THREAD = {"TF_NUM_INTEROP_THREADS": "1", "TF_NUM_INTRAOP_THREADS": "2", "TF_ENABLE_ONEDNN_OPTS": "0"}
@@ -268,3 +268,47 @@ def test_fit_puts_whole_arrays_on_the_device_and_half_floats_halve_activations(p
     peak = plan(source, prelude=V2)["peak"]
     assert peak["largest"][0]["shape"] == [1 << 19, 128] and peak["largest"][0]["role"] == "inputs"
     assert (peak["largest"][1]["shape"], peak["largest"][1]["dtype"]) == ([4096, 8192], "float16")
+
+
+def test_a_graph_that_grows_in_a_loop_of_two_steps_gets_a_patch_that_was_tried(tmp_path):
+    (tmp_path / "train.py").write_text(
+        """import numpy as np, tensorflow as tf
+x = tf.placeholder(tf.float64, [None, 1024])
+steps = [tf.train.AdamOptimizer().minimize(tf.reduce_mean(tf.layers.dense(x, 8))) for _ in range(2)]
+saver = tf.train.Saver()
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    for turn in range(100000):
+        rows = np.ones((512, 1024)) * turn
+        batch = session.run(tf.nn.l2_normalize(rows))
+        session.run(steps[0], {x: batch})
+        session.run(steps[1], {x: batch})
+        if (turn + 1) % 10 == 0:
+            saver.save(session, "./model")
+"""
+    )
+    done = oomph("plan", "--format", "json", "--gpu", "t4", "--", python_for("tf1"), "train.py", cwd=tmp_path)
+    report = json.loads(done.stdout)
+    assert (report["findings"][0]["slug"], report["findings"][0]["site"]["line"]) == ("graph-growth", 9)
+    assert report["plan"]["saving_fails_at_step"] == 2 * 520  # 4 MiB a turn
+    assert report["fix"]["verified"] and "placeholder(tf.float64)\n" in report["fix"]["patch"]
+
+
+def test_a_mask_over_fed_labels_has_its_true_size_unless_they_may_be_made_up(tmp_path):
+    source = """import sys, numpy as np, tensorflow as tf
+image, labels = tf.placeholder(tf.float32, [None, 52, 52, 8]), tf.placeholder(tf.float32, [None, 52, 52, 5])
+scores = tf.layers.conv2d(image, 5, 1)
+truth = tf.boolean_mask(labels[..., :4], labels[..., 4] > 0.5)
+loss = tf.reduce_mean(tf.abs(tf.reshape(scores[..., :4], [-1, 1, 4]) - truth[None]))
+step = tf.train.AdamOptimizer().minimize(loss)
+pixels, fed = np.zeros((32, 52, 52, 8)), np.zeros((32, 52, 52, 5))
+fed[0, :2, :50] = 1
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    for _ in range(5):
+        session.run(step, {image: pixels, labels: session.run(scores, {image: pixels}) if sys.argv[1:] else fed})
+"""
+    (tmp_path / "train.py").write_text(source)
+    report = planned("--gpu", "t4", "--", python_for("tf1"), "train.py", cwd=tmp_path)
+    assert (report["verdict"], report["peak"]["largest"][0]["shape"]) == ("fits", [32 * 52 * 52, 100, 4])
+    assert planned("--gpu", "t4", "--", python_for("tf1"), "train.py", "own", cwd=tmp_path)["verdict"] == "cannot-tell"

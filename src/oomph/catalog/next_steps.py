@@ -10,6 +10,10 @@ NEXT_STEPS = {
     "watch-compiles": ("oomph run -- $command", "to name the line that compiles again"),
     "watch-numbers": ("oomph run -- $command", "to find the first operation that makes a NaN"),
     "find-change": ("oomph fit $card -- $command", "to find the smallest change that fits, with no GPU"),
+    "find-changes": (
+        "oomph fit $card -- $command",
+        "to try several changes together, since no single one seems enough",
+    ),
     "trace-numbers": ("oomph run --find-nan $step -- $command", "slower pass to find the first operation and its line"),
     "list-processes": ("nvidia-smi", "before the job starts, to see how much of the card is already taken"),
     "watch-card": ("nvidia-smi -l 1", "beside the job: if the card is not full when it fails, memory is not the cause"),

@@ -6,8 +6,10 @@ from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
 from oomph.clues.scaling import is_evaluation, of_passes
 from oomph.clues.tensors import batch_of
+from oomph.model.edit import Edit
 from oomph.model.knob import Setting
 from oomph.model.memory import Holding, Memory
+from oomph.model.report import Results
 
 _USUAL_ROWS, _MOST_ROWS = 32, 256
 
@@ -31,6 +33,14 @@ class BatchEvaluation(Change):
             return
         for power in reversed(range(min(whole - 1, _MOST_ROWS).bit_length())):
             yield _in_pieces(memory, whole, 1 << power)
+
+    def grade_of(self, case: Case, edit: Edit | None) -> tuple[Results, tuple[str, ...]]:
+        """A remedy joins the pieces exactly, and a trainer weights its scores. A script's own loop may do neither."""
+        if edit is None or edit.remedies or case.speaks("trainer", "lightning", "keras", "keras-tf1"):
+            return super().grade_of(case, edit)
+        if case.job.training.batch_axis:
+            return "different", ("Its batches are streams of one text, so the score changes with how that is cut.",)
+        return self.results, ("Training stays as it is. A score that the script averages over batches can shift.",)
 
 
 def _in_pieces(memory: Memory, whole: int, rows: int) -> Form:

@@ -2,10 +2,11 @@
 
 from oomph.clues.case import Case
 from oomph.clues.request import HOG_SHARE, is_hog
-from oomph.model.site import user_site
+from oomph.model.site import at, user_site
 from oomph.model.symptom import Growth
 from oomph.model.units import format_bytes, format_shape, format_share, tensor_bytes
 
+_MUCH_LESS = 0.9
 _ROLES = {
     "weight": "a weight",
     "gradient": "the gradient of a weight",
@@ -132,7 +133,7 @@ def the_timing(case: Case) -> str | None:
 def the_failure(case: Case) -> list[str | None]:
     """Where every tensor is known, the request that happened to fail says nothing more."""
     if case.is_traced:
-        return []
+        return [the_stage(case)]
     return [
         the_limit(case),
         the_request(case),
@@ -160,3 +161,13 @@ def the_forecast(growth: Growth) -> str | None:
 def headline(case: Case, cause: str) -> str:
     """A job that has not run has not run out either."""
     return cause[0].upper() + cause[1:] if case.is_traced else f"{out_of(case)}: {cause}"
+
+
+def the_stage(case: Case) -> str | None:
+    stage = case.memory.earlier_stage if case.memory else None
+    if case.memory is None or stage is None or stage.bytes > _MUCH_LESS * case.memory.peak.bytes:
+        return None
+    return (
+        f"The first {stage.steps:,} steps fit, with {format_bytes(stage.bytes)} of tensors. "
+        f"It is the later training{at(case.memory.peak.site)} that does not."
+    )

@@ -22,7 +22,16 @@ from oomph.model.symptom import Sign, Symptom
 from oomph.model.units import format_bytes
 
 _SHORTAGES = (Sign.ALLOCATION_FAILED, Sign.HOST_ALLOCATION_FAILED, Sign.NEARLY_FULL)
-_SEARCHED = ("activations", "logits", "model-state", "oversized-tensor", "fragmentation", "input-transfer")
+_SEARCHED = (
+    "activations",
+    "logits",
+    "model-state",
+    "oversized-tensor",
+    "fragmentation",
+    "input-transfer",
+    "memory-cap",
+)
+_ENOUGH = ", which is enough"
 _WORTH_OFFERING = 0.02  # of the peak
 
 
@@ -59,15 +68,19 @@ def advised(case: Case) -> list[Finding]:
     return [_with_remedies(case, finding, offers, is_first=finding is findings[0]) for finding in findings]
 
 
+def edits_for(case: Case) -> list[Proposal]:
+    """Those against a symptom's likeliest cause that leave the results alone."""
+    best = (offer.best for offer in _offers(case, causes.diagnose(case)[:1]))
+    return [proposal for proposal in best if proposal.edit and proposal.edit.files and proposal.results == "same"]
+
+
 def untried_fix(case: Case) -> Fix | None:
-    """For a job that really ran, and so cannot be run again: only an edit that is known to leave the results alone."""
-    findings = causes.diagnose(case)[:1]
-    for offer in _offers(case, findings) if case.job.command else ():
-        best = offer.best
-        if best.edit and best.edit.files and best.results == "same":
-            with suppress(UnpatchableError):
-                command = best.edit.command(case.job.command or ())
-                return Fix(best.summary, patch_of(best.edit), command, best.results, verified=False)
+    """For a job that really ran, which is not oomph's to run again."""
+    for proposal in edits_for(case) if case.job.command else ():
+        assert proposal.edit and case.job.command
+        with suppress(UnpatchableError):
+            patch, command = patch_of(proposal.edit), proposal.edit.command(case.job.command)
+            return Fix(proposal.summary, patch, command, proposal.results, verified=False)
     return None
 
 
@@ -117,10 +130,7 @@ def _with_remedies(case: Case, finding: Finding, offers: list[Offer], is_first: 
     for _, remedy in sorted(ranked, key=lambda pair: pair[0]):
         remedies.setdefault(remedy.slug, remedy)
     if is_first and case.is_traced:
-        wont_help = tuple(futile for futile in finding.wont_help if futile.slug not in remedies)
-        is_short = case.symptom.sign in _SHORTAGES and not any(_is_enough(offer.best) for offer in offers)
-        none_is_enough = ("No single change that oomph can size is enough.",) if is_short else ()
-        finding = replace(finding, wont_help=wont_help, evidence=(*finding.evidence, *none_is_enough))
+        finding = replace(finding, wont_help=tuple(f for f in finding.wont_help if f.slug not in remedies))
     refused = {futile.slug for futile in finding.wont_help}
     return replace(finding, remedies=tuple(remedy for slug, remedy in remedies.items() if slug not in refused))
 
@@ -136,7 +146,7 @@ def _as_remedy(case: Case, proposal: Proposal) -> Remedy:
 def _effect(case: Case, proposal: Proposal) -> Iterator[str]:
     before, after = case.memory, proposal.memory
     if before and after and after.peak.bytes < before.peak.bytes:
-        verdict = "" if after.safe_room is None else ", which is enough" if after.is_safe else ", which is not enough"
+        verdict = "" if after.safe_room is None else _ENOUGH if after.is_safe else ", which is not enough"
         yield f"Tensors would fall to {format_bytes(after.peak.bytes)}{verdict} (inferred)."
 
 
@@ -150,7 +160,9 @@ def with_next_step(case: Case, findings: list[Finding], options: Sequence[str] =
     if first.next_step or not can_search:
         return findings
     card = shlex.join(options or _card_options(case))
-    step = next_step("find-change", case.command, False, not case.job.command, card=card)
+    is_one_enough = not case.is_traced or any(_ENOUGH in remedy.summary for remedy in first.remedies)
+    slug = "find-change" if is_one_enough else "find-changes"
+    step = next_step(slug, case.command, False, not case.job.command, card=card)
     return [replace(first, next_step=step), *findings[1:]]
 
 

@@ -63,6 +63,13 @@ class HighPoint(Struct, frozen=True, omit_defaults=True):
         return sum(holding.bytes for holding in self.of(*roles))
 
 
+class Stage(Struct, frozen=True):
+    """The steps of training before the one that runs out."""
+
+    steps: int
+    bytes: int  # their peak
+
+
 class Memory(Struct, frozen=True, omit_defaults=True):
     basis: Basis
     high_points: tuple[HighPoint, ...]  # one for each phase, and one where the model's state is largest
@@ -72,6 +79,7 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     room_without_cap: int | None = None  # where the job limits itself
     cap_site: Site | None = None
     total_bytes: int | None = None  # what a card must have
+    earlier_stage: Stage | None = None
     doubled_state: int = 0  # that a compiled step makes anew, while the old state is still alive
     is_in_ram: bool = False
     shapes_vary: bool = False

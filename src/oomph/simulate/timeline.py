@@ -114,6 +114,15 @@ class Timeline:
         """All that is alive at the peak of each phase, and where the model's state is largest."""
         return [(mark, self._alive_at(key)) for key, mark in sorted(dict(self._high_keys.values()).items())]
 
+    def most_before(self, step: int) -> int:
+        live = most = 0
+        for _, change, mark in self.changes():
+            if mark.step >= step:
+                break
+            live += change
+            most = max(most, live)
+        return most
+
     def within(self, room: int) -> int | Shortage:
         """The most that is reserved when the allocator can have only `room`, or where that fails."""
         if self.is_gpu and self.is_bfc:

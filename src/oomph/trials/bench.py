@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from oomph.model.edit import Edit
 from oomph.model.fit import Trial
-from oomph.model.proposal import Loss
+from oomph.model.proposal import Loss, Proposal
 from oomph.model.units import format_bytes
 from oomph.trials.candidate import DIFFERENT, MOST_HARM, Candidate, Harm, Means, how_updates_differ
 from oomph.trials.outcome import Outcome
@@ -94,6 +94,13 @@ class Bench:
         self.successes = list(kept.values())
         if is_first:
             self._announce(found.candidate)
+
+    def try_repair(self, repair: Proposal | None) -> bool:
+        """Of a fault that no size cures. Returns whether the job then fits."""
+        outcome = self.attempt(Candidate([repair])) if repair else None
+        if repair and outcome and outcome.has_room and not outcome.report.findings:
+            self.offer(Candidate([repair]), outcome)
+        return self.best is not None
 
     def _announce(self, candidate: Candidate) -> None:
         grade = "changes results" if candidate.harm[0] == DIFFERENT else "keeps results"

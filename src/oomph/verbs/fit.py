@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from oomph.doctor.advice import proposals
 from oomph.doctor.plan import report_on
+from oomph.doctor.plan.limits import graph_repair
 from oomph.model.edit import Edit
 from oomph.model.fit import FitReport
 from oomph.model.knob import Knob
@@ -71,7 +72,7 @@ def fit(request: Request, limits: Limits, say: Say) -> Result:
     values = Values(bench, named or knobs, are_named=bool(named))
     stop: BaseException | None = None
     try:
-        if not job.has_room:
+        if not job.has_room and (named or not bench.try_repair(graph_repair(runs.run))):
             _shrink(bench, search, values, named)
         elif job.verdict == "fits" and not runs.has_caught:
             values.grow()

@@ -5,11 +5,12 @@ from msgspec.structs import replace
 from oomph.causes import failure_of
 from oomph.causes.graph_growth import GRAPH_LIMIT, saving_fails_at
 from oomph.clues.case import Case
-from oomph.doctor.advice import advised
+from oomph.doctor.advice import advised, edits_for
 from oomph.model.dry_run import DryRun
 from oomph.model.evidence import Evidence
 from oomph.model.failure import Facts, Failure
 from oomph.model.plan import PlanReport
+from oomph.model.proposal import Proposal
 from oomph.sources.dry_run import graph_evidence
 from oomph.sources.dry_run.ram import ram_doubts, ram_evidence
 
@@ -29,6 +30,14 @@ def with_other_limits(report: PlanReport, run: DryRun, ram: int | None) -> PlanR
     if failure is None:
         return _with_doubts(report, ram_doubts(run, ram))
     return replace(report, verdict="does-not-fit", failure=failure, summary=f"Does not fit: {failure.message}")
+
+
+def graph_repair(run: DryRun) -> Proposal | None:
+    """The edit that stops a graph from growing, if the job has such a graph and its source allows one."""
+    for case in _cases(*(graph_evidence(run, record, None) for record in run.records)):
+        if repair := next(iter(edits_for(case)), None):
+            return repair
+    return None
 
 
 def _cases(*all_evidence: Evidence | None) -> list[Case]:

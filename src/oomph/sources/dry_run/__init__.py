@@ -1,5 +1,6 @@
 """A dry run as Evidence."""
 
+import os
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from oomph.model.dry_run import DryRun, Record
 from oomph.model.evidence import Evidence
 from oomph.model.failure import Facts
 from oomph.model.knob import Knob
-from oomph.model.site import at, stack_at
+from oomph.model.site import Site, at, stack_at
 from oomph.model.symptom import Growth, Operation, Sign, Symptom
 from oomph.model.words import DURING
 from oomph.simulate.judgement import Judgement
@@ -22,8 +23,31 @@ _WORTH_SAYING = 0.1  # of the peak
 
 def evidence_of(run: DryRun, judged: Judgement, knobs: tuple[Knob, ...] = ()) -> Evidence:
     """Of one device."""
-    job = replace(job_of(run, judged.timeline.record, judged.card), knobs=knobs)
+    job = replace(
+        job_of(run, judged.timeline.record, judged.card), knobs=_nearest_first(knobs, judged.timeline.mark.site)
+    )
     return Evidence(SOURCE, job, tuple(symptoms_of(judged)), memory=memory_of(judged))
+
+
+def _nearest_first(knobs: tuple[Knob, ...], site: Site | None) -> tuple[Knob, ...]:
+    """A script that trains in stages may set one variable for each. The peak's is the last one above its line."""
+    if site is None:
+        return knobs
+    path, ordered = os.path.realpath(site.file), list(knobs)
+    above = [knob for knob in knobs if knob.setting and knob.place.text.path == path and _line_of(knob) <= site.line]
+    for knob in sorted(above, key=_line_of):
+        first = next(index for index, other in enumerate(ordered) if _is_twin(knob, other))
+        ordered.remove(knob)
+        ordered.insert(first, knob)
+    return tuple(ordered)
+
+
+def _line_of(knob: Knob) -> int:
+    return knob.place.text.contents.count("\n", 0, knob.place.start) + 1
+
+
+def _is_twin(knob: Knob, other: Knob) -> bool:
+    return knob.name.partition(" at ")[0] == other.name.partition(" at ")[0] and knob.value == other.value
 
 
 def graph_evidence(run: DryRun, record: Record, runs_out_at: int | None) -> Evidence | None:

@@ -3,13 +3,13 @@
 from collections import Counter
 
 from oomph.model.dry_run import Mark, Record
-from oomph.model.memory import STATE, HighPoint, Holding, Memory
+from oomph.model.memory import STATE, TRAINING, HighPoint, Holding, Memory, Stage
 from oomph.model.report import ROLES
 from oomph.simulate.judgement import Judgement
 from oomph.simulate.timeline import Alive, Timeline
 
 _JOINS = ("cat", "new_full")
-_MANY_BATCHES = 8
+_MANY_BATCHES, _FIRST_STEPS = 8, 3
 _SKIPPED = "a skipped turn"  # the probe's stand-in for work that grows with what has piled up
 
 
@@ -26,11 +26,20 @@ def memory_of(judged: Judgement) -> Memory:
         room_without_cap=judged.room_uncapped(judged.context) if is_capped else None,
         cap_site=record.fraction_site,
         total_bytes=judged.total,
+        earlier_stage=_earlier_stage(judged),
         doubled_state=_doubled_state(timeline) if record.compiler else 0,
         is_in_ram=not judged.is_gpu,
         shapes_vary=any(cut.varies for cut in record.cuts),
         is_upper_bound=judged.rests_on_a_bound,
     )
+
+
+def _earlier_stage(judged: Judgement) -> Stage | None:
+    """The first steps differ from each other anyway, as the optimizer makes its state."""
+    mark = judged.shortage.mark if judged.shortage else None
+    if mark is None or mark.phase not in TRAINING or mark.step < _FIRST_STEPS or judged.projected:
+        return None
+    return Stage(mark.step, judged.timeline.most_before(mark.step))
 
 
 def _high_point(mark: Mark, alive: list[Alive], rows: int) -> HighPoint:

@@ -88,7 +88,8 @@ class Sessions:
         answers = [machine.real.array_of(value, tensor.op.type)[()] for value, tensor in zip(results, fetches)]
         if any(not value.is_known for value in results):
             machine.run.made_up.note_read()
-        self._has_made_up_arrays |= any(not v.is_known and count_of(v.shape) > _MOST_SCORES for v in results)
+        if arguments:  # without any, it only reads the weights, to save them
+            self._has_made_up_arrays |= any(not v.is_known and count_of(v.shape) > _MOST_SCORES for v in results)
         del holds, kept
         return answers
 
