@@ -7,6 +7,8 @@ import pytest
 from oomph.recording.reader import Reader
 from oomph.recording.stored import KINDS
 from oomph.report import FORMATS, render
+from oomph.recording.reader import Reader
+from oomph.sources.live.job import job_of
 from oomph.verbs.report import report
 from tests.support import DATA
 
@@ -35,6 +37,12 @@ def test_a_recording_opens_whole(folder):
     recording = Reader(str(folder)).read()
     events = len(recording.launcher.events) + sum(len(stream.events) for stream in recording.processes)
     assert events == sum(len(path.read_bytes().splitlines()) for path in folder.iterdir())
+
+
+def test_a_recording_tells_of_its_trainer():
+    job = job_of(Reader(str(DATA / "recordings" / "format-1-trainer")).read(), None)
+    assert (job.stacks, job.versions["transformers"]) == (("trainer", "torch"), "5.27.1")
+    assert (job.training.batch, job.training.passes_per_update, job.training.optimizer) == (16, 2, "AdamW")
 
 
 def test_what_was_applied_is_told_again():

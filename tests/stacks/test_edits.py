@@ -167,6 +167,19 @@ def test_keras_accumulates_in_its_optimizer(job, examples, alters):
     assert bool(edit.alters) == alters
 
 
+def test_lightning_accumulates_and_is_not_told_to_save_checkpoints(job):
+    made = job(
+        "loader = DataLoader(data, 32)\nTrainer(enable_checkpointing=False)",
+        ("lightning", "torch"),
+        ("loader", "DataLoader", {"batch_size": 32, "shuffle": True}),
+        ("lightning-trainer", "Trainer", {"accumulate_grad_batches": 1}),
+        training=Training(batch=32, has_loader=True),
+    )
+    expected = "loader = DataLoader(data, 8)\nTrainer(enable_checkpointing=False, accumulate_grad_batches=4)"
+    assert patched(stacks.edit(made, Setting.MICRO_BATCHES, 4)) == expected
+    assert stacks.edit(made, Setting.CHECKPOINTING, True) is None
+
+
 def test_a_sessions_cap_is_lifted(job):
     made = job("config.gpu_options.per_process_gpu_memory_fraction = 0.4", ("tf1",))
     assert patched(stacks.edit(made, Setting.MEMORY_CAP, None)).endswith("fraction = 0")

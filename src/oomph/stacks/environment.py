@@ -12,7 +12,10 @@ def with_variable(job: Job, name: str, value: str) -> Edit | None:
     says = f"{name}={value}"
     if job.variables.get(name) == value:
         return None
-    if name in job.variables_set_in_code:
+    is_named = name in job.variables and any(
+        f"{name}{quote}]" in s.text.contents for s in scripts_of(job) for quote in "'\""
+    )
+    if is_named or name in job.variables_set_in_code:
         return _in_code(job, name, value)
     for word in job.command or ():
         if word.startswith(f"{name}="):  # as after `env`, which would override a variable in front

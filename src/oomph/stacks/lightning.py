@@ -67,10 +67,16 @@ def precision(job: Job, dtype: str) -> Iterator[Edit | None]:
     yield call and call.setting("precision", value)
 
 
+def checkpointing(job: Job, _: bool) -> Iterator[Edit | None]:
+    """Lightning's enable_checkpointing saves the model to files."""
+    own = tuple(knob for knob in job.knobs if knobs.key_of(knob) != "enable_checkpointing")
+    return pytorch.checkpointing(replace(job, knobs=own), True)
+
+
 STACK = Stack(
     name="lightning",
     is_used=is_used,
     examples=EXAMPLES,
     complete=complete,
-    editors={Setting.MICRO_BATCHES: micro_batches, Setting.PRECISION: precision},
+    editors={Setting.MICRO_BATCHES: micro_batches, Setting.PRECISION: precision, Setting.CHECKPOINTING: checkpointing},
 )
