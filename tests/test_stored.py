@@ -7,7 +7,6 @@ import pytest
 from oomph.recording.reader import Reader
 from oomph.recording.stored import KINDS
 from oomph.report import FORMATS, render
-from oomph.recording.reader import Reader
 from oomph.sources.live.job import job_of
 from oomph.verbs.report import report
 from tests.support import DATA

@@ -120,7 +120,9 @@ class _Patch:
         unscale = f"{self._scaler}.unscale_({optimizer})"
         trailing: list[str] = []
         for statement in region.trailing:
-            trailing += [unscale] * (statement is reader) + (new.get(statement) or region.lines(statement))
+            if statement is reader:
+                trailing.append(unscale)
+            trailing += new.get(statement) or region.lines(statement)
         splices = [script.above(reader, unscale)] if reader and reader not in region.trailing else []
         if step not in region.trailing:
             gap = "; " if script.before(step).strip() else script.newline + script.indent_of(step)
@@ -154,21 +156,14 @@ class _Patch:
         script, region = self._script, self._region
         top = next(node for node in script.ancestors(region.backward) if node in script.tree.body)
         assert isinstance(top, ast.stmt)
-        imports = [
-            node
-            for node in script.tree.body[: script.tree.body.index(top)]
-            if isinstance(node, ast.Import | ast.ImportFrom)
-        ]
-        is_imported = any(
-            script.code(node).startswith("import") and self._torch in re.findall(r"\w+", script.code(node))
-            for node in imports
-        )
-        lines = (
-            []
-            if script.name_for("torch") and is_imported
-            else [f"import torch as {self._torch}".removesuffix(" as torch")]
-        )
+        earlier = script.text.contents[: script.start(top)]
+        lines = []
+        if not script.name_for("torch") or not re.search(r"^\ufeff?import .*\btorch\b", earlier, re.MULTILINE):
+            lines.append("import torch" if self._torch == "torch" else f"import torch as {self._torch}")
         if self._scaler:
+            # A scaler asks for the GPUs as it is made, after which they can no longer be chosen.
+            if "CUDA_VISIBLE_DEVICES" in script.text.contents[script.start(top) :]:
+                raise NotSafe
             is_new = (self._job.version_of("torch") or _SCALER_FOR_ANY_DEVICE) >= _SCALER_FOR_ANY_DEVICE
             maker = f'amp.GradScaler("{self._device}")' if is_new else "cuda.amp.GradScaler()"
             lines.append(f"{self._scaler} = {self._torch}.{maker}")
