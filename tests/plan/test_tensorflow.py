@@ -312,3 +312,17 @@ with tf.Session() as session:
     report = planned("--gpu", "t4", "--", python_for("tf1"), "train.py", cwd=tmp_path)
     assert (report["verdict"], report["peak"]["largest"][0]["shape"]) == ("fits", [32 * 52 * 52, 100, 4])
     assert planned("--gpu", "t4", "--", python_for("tf1"), "train.py", "own", cwd=tmp_path)["verdict"] == "cannot-tell"
+
+
+def test_a_custom_operation_has_the_shape_that_is_declared_and_its_gradient_has_its_inputs():
+    report = planned("--gpu", "t4", "--", python_for("tf1"), JOBS / "custom_operations.py", "declared")
+    assert report["verdict"] == "fits", report["summary"]
+    assert report["peak"]["tensor_bytes"] == pytest.approx(2 * 4096 * 8192 * 4, rel=0.01)  # features and gradient
+
+
+def test_a_custom_operation_of_unknown_size_is_one_doubt_at_the_users_line():
+    report = planned("--gpu", "t4", "--", sys.executable, JOBS / "custom_operations.py", "unknown")
+    assert report["verdict"] == "cannot-tell"
+    [doubt] = report["plan"]["doubts"]
+    assert "custom operation Pool gives" in doubt and doubt.endswith("custom_operations.py:35")
+    assert report["plan"]["steps_run"] == 1

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
-from oomph.clues.scaling import of_passes
+from oomph.clues.scaling import Sides, is_training, with_images
 from oomph.model.knob import Setting
-from oomph.model.memory import Memory
+from oomph.model.memory import HighPoint, Memory
 from oomph.model.proposal import Loss
 
 _COMMON_SIDE = 512
@@ -58,4 +58,11 @@ def _sides_below(side: int) -> list[int]:
 def _at(memory: Memory, image: tuple[int, int], longer: int) -> Form:
     scale = longer / max(image)
     detail = f"Try {round(image[0] * scale)} x {round(image[1] * scale)} in place of {image[0]} x {image[1]}."
-    return Form(longer, detail, of_passes(memory, lambda _: scale**2, lambda point: point.phase != "setup"))
+
+    def resize(point: HighPoint, sides: Sides) -> Sides:
+        is_a_tile = is_training(point) and sides[0] == sides[1] <= min(image) // 2
+        if is_a_tile or point.phase == "setup":
+            return sides
+        return max(round(sides[0] * scale), 1), max(round(sides[1] * scale), 1)
+
+    return Form(longer, detail, with_images(memory, image, resize))

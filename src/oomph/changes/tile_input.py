@@ -4,10 +4,16 @@ from collections.abc import Iterator
 
 from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
-from oomph.clues.scaling import is_training, of_passes
+from oomph.clues.scaling import Sides, is_training, round_numbers_below, with_images
+from oomph.clues.tensors import sides_of
+from oomph.model.knob import Setting
+from oomph.model.memory import HighPoint
 from oomph.model.proposal import Loss
+from oomph.model.report import Results
+from oomph.model.units import format_bytes
 
-_SMALLEST_TILED, _TILE = 256, 512
+_SMALLEST_TILED = 256
+_USUAL_TILE, _LARGEST_TILE = 512, 1024
 
 
 class TileInput(Change):
@@ -16,6 +22,7 @@ class TileInput(Change):
     results = "different"
     loss = Loss.INPUT
     causes = {"activations": 70, "capacity": 70, "oversized-tensor": 18}
+    setting = Setting.TILE
 
     def applies(self, case: Case, cause: str) -> bool:
         return case.image is not None and min(case.image) >= _SMALLEST_TILED and case.is_short_in_training
@@ -25,8 +32,31 @@ class TileInput(Change):
 
     def forms(self, case: Case) -> Iterator[Form]:
         assert case.image
-        tile = min(_TILE, min(case.image) // 2)
-        ratio = case.image[0] * case.image[1] / tile**2
-        detail = f"A {tile} x {tile} tile has {ratio:.0f} times fewer pixels, and activations fall in proportion."
-        memory = of_passes(case.memory, lambda _: 1 / ratio, is_training) if case.memory and case.is_traced else None
-        yield Form(tile, detail, memory, names={"tile": tile})
+        most = min(case.image) // 2
+        usual = _of(case, case.image, min(_USUAL_TILE, most))
+        if not (case.is_traced and self.edits(case, usual)):
+            yield usual
+            return
+        sides = round_numbers_below(min(_LARGEST_TILE, most) + 1, min(_SMALLEST_TILED, most // 2))
+        yield from (_of(case, case.image, side) for side in sides)
+
+    def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
+        memory = case.memory
+        if not (memory and case.is_traced):
+            return self.results, ()
+        for point in memory.high_points:
+            sides = sides_of(point.input_shape)
+            if point.phase == "evaluation" and sides and point.bytes > (memory.safe_room or 0):
+                whole = f"Evaluation takes whole images, and at {sides[0]} x {sides[1]} its tensors need"
+                return self.results, (f"Crops alone are not enough. {whole} {format_bytes(point.bytes)}.",)
+        return self.results, ()
+
+
+def _of(case: Case, image: Sides, tile: int) -> Form:
+    def cut(point: HighPoint, sides: Sides) -> Sides:
+        return (min(tile, sides[0]), min(tile, sides[1])) if is_training(point) else sides
+
+    ratio = image[0] * image[1] / tile**2
+    detail = f"A {tile} x {tile} tile has {ratio:.0f} times fewer pixels, and activations fall in proportion."
+    memory = with_images(case.memory, image, cut) if case.memory and case.is_traced else None
+    return Form(tile, detail, memory, names={"tile": tile})

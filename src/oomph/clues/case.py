@@ -3,7 +3,7 @@
 import shlex
 
 from oomph.clues.phase import phase_of
-from oomph.clues.tensors import batch_of, image_of, role_of
+from oomph.clues.tensors import batch_of, image_of, role_of, sides_of
 from oomph.model.evidence import Evidence
 from oomph.model.memory import TRAINING
 from oomph.model.site import Site, user_site
@@ -78,8 +78,7 @@ class Case:
     def image(self) -> tuple[int, int] | None:
         training = self.job.training
         if training.input_kind:
-            shape = (1, *training.input_shape) if len(training.input_shape) == 3 else training.input_shape  # fed alone
-            return image_of(shape, "input") if training.input_kind == "image" else None
+            return sides_of(training.input_shape) if training.input_kind == "image" else None
         return image_of(self.facts.shape, self.role)
 
     @property

@@ -1,25 +1,53 @@
 """How the tensors of a high point would shrink with the batch or the input."""
 
 from collections.abc import Callable
+from math import prod
 
 from msgspec.structs import replace
 
 from oomph.clues.case import Case
+from oomph.clues.tensors import sides_of
 from oomph.model.memory import HighPoint, Holding, Memory
 
 _CASTS = ("_to_copy", "to", "Cast", "convert_element_type")
+Sides = tuple[int, int]
 Share = Callable[[Holding], float]
 
 
 def of_passes(memory: Memory, share: Share, is_affected: Callable[[HighPoint], bool]) -> Memory:
     """With this share left of each tensor that a pass through the model makes or is given."""
-    weights = {holding.shape for point in memory.high_points for holding in point.of("parameters")}
+    weights = _weight_shapes(memory)
 
     def size_of(holding: Holding, point: HighPoint) -> float:
         is_scaled = is_affected(point) and _is_of_a_pass(holding, point, weights)
         return holding.bytes * share(holding) if is_scaled else holding.bytes
 
     return memory.resized(size_of)
+
+
+def with_images(memory: Memory, usual: Sides, resize: Callable[[HighPoint, Sides], Sides]) -> Memory:
+    """Each high point with its images at another height and width. It keeps those, so that changes can be piled up."""
+    points, weights = [], _weight_shapes(memory)
+    for point in memory.high_points:
+        old = sides_of(point.input_shape) or usual
+        new = resize(point, old)
+        holdings = tuple(
+            replace(holding, bytes=holding.bytes * prod(new) // prod(old))
+            if _is_of_a_pass(holding, point, weights)
+            else holding
+            for holding in point.holdings
+        )
+        points.append(replace(point, holdings=holdings, input_shape=_with_sides(point.input_shape, old, new)))
+    return replace(memory, basis="inferred", high_points=tuple(points), total_bytes=None)
+
+
+def _weight_shapes(memory: Memory) -> set[tuple[int, ...]]:
+    return {holding.shape for point in memory.high_points for holding in point.of("parameters")}
+
+
+def _with_sides(shape: tuple[int, ...], old: Sides, new: Sides) -> tuple[int, ...]:
+    starts = [axis for axis in range(len(shape)) if shape[axis : axis + 2] == old]
+    return (*shape[: starts[-1]], *new, *shape[starts[-1] + 2 :]) if starts else shape
 
 
 def _is_of_a_pass(holding: Holding, point: HighPoint, weights: set[tuple[int, ...]]) -> bool:

@@ -13,6 +13,7 @@ _WEIGHT_GRADIENT = (
 _LARGEST_KERNEL_SIDE = 11
 _TALLEST_BATCH = 16_384
 _FEWEST_UNITS = 64
+_MOST_COLOURS = 4
 _LARGEST_FEED = 100_000  # a first dimension beyond this counts pixels or tokens, not examples
 
 
@@ -68,6 +69,12 @@ def image_of(shape: tuple[int, ...] | None, role: Role | None) -> tuple[int, int
     if not shape or len(shape) != 4 or role not in ("activation", "input") or 0 in shape:
         return None
     return min((shape[1], shape[2]), (shape[2], shape[3]), key=lambda sides: max(sides) / min(sides))
+
+
+def sides_of(images: tuple[int, ...]) -> tuple[int, int] | None:
+    """Height and width of an input that is known to be images, or one image with no axis for the batch."""
+    is_alone = len(images) == 3 and min(images[0], images[2]) <= _MOST_COLOURS
+    return image_of((1, *images) if is_alone else images, "input")
 
 
 def layer_of(operation: Operation | None) -> str | None:

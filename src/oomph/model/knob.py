@@ -23,6 +23,7 @@ class Setting(Enum):
     ACCUMULATION = "accumulation"  # passes in one update
     EVALUATION_BATCH = "evaluation-batch"  # rows
     IMAGE_SIZE = "image-size"  # the longer side
+    TILE = "tile"  # the side of the square that training cuts from each image
     SEQUENCE_LENGTH = "sequence-length"  # tokens, frames or points
     MODEL_SIZE = "model-size"  # a width or a depth
     PRECISION = "precision"  # of the forward pass: "bfloat16" or "float16"

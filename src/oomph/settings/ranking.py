@@ -1,6 +1,7 @@
 """Decides what each knob sets, and which is the likeliest for each setting, from its name and what the run showed."""
 
 import re
+from difflib import get_close_matches
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ _MOST_ENLARGEMENT = 4  # of a size, by padding or augmentation
 _OTHER_SIDE = {"height": "width", "h": "w", "rows": "cols"}
 _ENABLING = {"use", "do", "enable", "enabled", "with", "is", "apply", "active", "on", "random"}
 _CUTTING = re.compile(r"crop|patch|til(?=e|ing)|resiz|rescal|trunc|window|chunk")
+_SPELLINGS, _ALIKE = ("resize", "rescale", "truncate"), 0.9
 
 
 def ranked(knobs: list[Knob], training: Training) -> tuple[Knob, ...]:
@@ -98,17 +100,27 @@ def _with_switch(knob: Knob, knobs: list[Knob], training: Training) -> Knob:
     """As `use_crops: false` is to `crop_height`. A size that the run showed is in force needs none."""
     if knob.setting not in SIZES or _agrees(knob, training):
         return knob
-    cuts = set(_CUTTING.findall(words_of(knob.name)))
-    for other in knobs if cuts else ():
+    cuts = _cuts_in(words_of(knob.name))
+    for other in knobs:
         words = own_words(other.name)
         is_off = other.value is False or (other.value == (0,) and _ENABLING & set(words.split()))
-        if not is_off or NEGATION.search(words) or EVALUATION.search(words):
-            continue
         is_beside = other.place.text.path == knob.place.text.path
+        if not is_off or not is_beside or NEGATION.search(words) or EVALUATION.search(words):
+            continue
         is_of_section = set(words.split()) <= _ENABLING and _section(other) == _section(knob) != ""
-        if is_beside and (is_of_section or cuts & set(_CUTTING.findall(words))):
+        if cuts and (is_of_section or cuts & _cuts_in(words)):
+            return replace(knob, switch=other)
+        # A plain height or size, with a switch for resizing beside it.
+        is_plain = not cuts and _section(other) == _section(knob) and "random" not in words
+        if is_plain and knob.setting is Setting.IMAGE_SIZE and _cuts_in(words) & {"resiz", "rescal"}:
             return replace(knob, switch=other)
     return knob
+
+
+def _cuts_in(words: str) -> set[str]:
+    """The ways of making an input smaller that a name speaks of, even with a letter wrong."""
+    spelt = [next(iter(get_close_matches(word, _SPELLINGS, 1, _ALIKE)), word) for word in words.split()]
+    return set(_CUTTING.findall(" ".join(spelt)))
 
 
 def _is_too_small(knob: Knob, training: Training) -> bool:

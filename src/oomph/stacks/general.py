@@ -61,6 +61,7 @@ STACK = Stack(
         Setting.WEIGHT_TYPE: lambda job, dtype: knobs.sixteen_bits(job, Setting.WEIGHT_TYPE, dtype),
         Setting.OPTIMIZER: knobs.optimizer,
         Setting.IMAGE_SIZE: knobs.input_size(Setting.IMAGE_SIZE),
+        Setting.TILE: knobs.tile,
         Setting.SEQUENCE_LENGTH: knobs.input_size(Setting.SEQUENCE_LENGTH),
         **{setting: knobs.any_number(setting) for setting in _NUMBERS},
     },

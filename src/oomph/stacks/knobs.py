@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from oomph.model.edit import Edit
 from oomph.model.job import Job
-from oomph.model.knob import Knob, Setting
+from oomph.model.knob import Knob, Setting, Value
 from oomph.stacks.base import Editor
 
 _SPELLINGS = {
     "bfloat16": ("bf16", "bfloat16", "bf16-mixed", "mixed_bfloat16"),
     "float16": ("fp16", "float16", "16-mixed", "mixed_float16"),
 }
+_CROPS = re.compile(r"crop|patch|til(?:e|ing)|window")
+_MOST_COLOURS, _STRIDE = 4, 8
 
 
 def name_of(knob: Knob) -> str:
@@ -34,14 +36,16 @@ def turned(knob: Knob, value: int | bool | str) -> Edit | None:
     else:
         edit = knob.edit_for(value)
         number = max(value * knob.number // knob.stands_for, 1) if knob.stands_for and knob.number else value
-        says = " and ".join(
-            f"{name_of(part)} on"
-            if new is True
-            else f"{name_of(part)} from {part.shown(part.value)} to {part.shown(new)}"
-            for part, new in knob.values_at(number)
-            if new != part.value
-        )
+        says = _said(knob.values_at(number))
     return replace(edit, says=says) if edit.splices else None
+
+
+def _said(values: list[tuple[Knob, Value]]) -> str:
+    return " and ".join(
+        f"{name_of(knob)} on" if new is True else f"{name_of(knob)} from {knob.shown(knob.value)} to {knob.shown(new)}"
+        for knob, new in values
+        if new != knob.value
+    )
 
 
 def in_force(job: Job, setting: Setting, seen: int | None) -> Knob | None:
@@ -118,15 +122,39 @@ def input_size(setting: Setting) -> Editor:
         training = job.training
         sides = [side for axis, side in enumerate(training.input_shape) if axis != training.batch_axis]
         present = max(sides, default=0) if setting is Setting.IMAGE_SIZE else next(iter(sides), 0)
-        for knob in job.knobs_for(setting)[:1]:
+        for knob in [knob for knob in job.knobs_for(setting) if not _is_a_crop_that_is_off(knob)][:1]:
             # A greater length is a limit that the data did not reach.
             is_limit = setting is Setting.SEQUENCE_LENGTH and (knob.number or 0) > present
-            if knob.number and present and not (knob.stands_for or knob.switch or is_limit):
+            if knob.switch and setting is Setting.IMAGE_SIZE:  # its numbers are not in force, nor is their proportion
+                yield _resized(knob, [side for side in sides if side > _MOST_COLOURS], value)
+            elif knob.number and present and not (knob.stands_for or knob.switch or is_limit):
                 yield turned(knob, max(value * knob.number // present, 1))
             else:
                 yield turned(knob, value)
 
     return editor
+
+
+def _is_a_crop_that_is_off(knob: Knob) -> bool:
+    return bool(knob.switch and knob.setting is Setting.IMAGE_SIZE and _CROPS.search(name_of(knob).lower()))
+
+
+def _resized(knob: Knob, sides: list[int], longer: int) -> Edit | None:
+    """Turns its switch on, with a height and a width in the proportion that the images have."""
+    if not (knob.switch and knob.partner and len(sides) == 2):
+        return turned(knob, longer)
+    height, width = (max(round(side * longer / max(sides) / _STRIDE), 1) * _STRIDE for side in sides)
+    return _set([(knob.switch, True), (knob, (height,)), (knob.partner, (width,))])
+
+
+def _set(values: list[tuple[Knob, Value]]) -> Edit:
+    return Edit(tuple(knob.place.holding(new) for knob, new in values if new != knob.value), says=_said(values))
+
+
+def tile(job: Job, side: int) -> Iterator[Edit | None]:
+    """By a crop that the job has, but has turned off. A height with a width is the likeliest to be its size."""
+    crops = [knob for knob in job.knobs_for(Setting.IMAGE_SIZE) if _is_a_crop_that_is_off(knob)]
+    yield from (turned(knob, side) for knob in sorted(crops, key=lambda knob: not knob.partner)[:1])
 
 
 def any_number(setting: Setting) -> Editor:

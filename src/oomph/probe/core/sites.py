@@ -16,7 +16,7 @@ Site = Dict[str, Any]
 PROBE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _OURS = (os.path.dirname(PROBE) + os.sep, os.path.dirname(os.__file__) + os.sep)  # oomph, and the standard library
 _LIBRARY = re.compile(
-    r"(?:site|dist)-packages|^<(?!ipython|stdin|string)|__autograph_generated|torchinductor_|huggingface.modules"
+    r"(?:site|dist)-packages|^<(?!ipython|stdin)|__autograph_generated|torchinductor_|huggingface.modules"
     r"|[/\\](?:torchrun|accelerate|deepspeed|pytest)$|\.pyx$"
     r"|^" + re.escape(sys.prefix) + r"/bin/[^./]+$"  # a command that a package installed
 )
@@ -26,6 +26,8 @@ _installed: Dict[str, Set[str]] = {}  # by folder on sys.path
 
 @functools.lru_cache(maxsize=4096)
 def is_users(path: str) -> bool:
+    if path == "<string>":  # generated code, such as a custom operation's wrapper, unless it is `python -c`
+        return getattr(sys, "argv", ["-c"])[:1] == ["-c"]
     return bool(path) and not path.startswith(_OURS) and not _LIBRARY.search(path) and not _is_installed(path)
 
 

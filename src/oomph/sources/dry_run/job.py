@@ -123,19 +123,33 @@ def _of_a_program(record: Record, training: Training) -> Training:
     evaluated = max((mark.input for mark in record.marks if mark.phase == "evaluation"), key=prod, default=())
     convolved = next((call.inputs[0].shape for call in calls if _CONVOLUTIONS.search(call.kind)), None)
     batch = shape[0] if shape else None
-    if convolved and batch and convolved[0] % batch:  # the input had no axis for the batch
+    rows = evaluated[0] if evaluated else None
+    if _is_one_image(shape, convolved):
+        batch = 1
+    elif convolved and batch and convolved[0] % batch:  # the input had no axis for the batch
         batch = convolved[0] if shape[0] in convolved[1:] else None
     elif len(shape) == 3 and not convolved and record.dialect not in ("keras", "keras-tf1"):
         batch = batch if _shares_first_axis(record, shape) else None
+    if _is_one_image(evaluated, convolved):
+        rows = 1
+    elif shape and batch != shape[0]:
+        rows = None
     return replace(
         training,
         batch=batch,
         batch_axis=0 if shape and batch == shape[0] else None,
-        evaluation_batch=evaluated[0] if evaluated and (not shape or batch == shape[0]) else None,
+        evaluation_batch=rows,
         has_batch_norm=record.has_batch_norm,
         row_coupling=("batch norm",) if record.has_batch_norm else None,
         draws_randomly=any(_DRAWS.search(call.kind) for call in calls) if calls else None,
     )
+
+
+def _is_one_image(shape: tuple[int, ...], convolved: tuple[int, ...] | None) -> bool:
+    """It is fed with no axis for the batch. A convolution over a sequence takes an image that is one pixel high."""
+    if len(shape) != 3 or not convolved or len(convolved) != 4:
+        return False
+    return convolved[0] == 1 and convolved[1] > 1 and shape[-1] == convolved[-1]
 
 
 def _shares_first_axis(record: Record, shape: tuple[int, ...]) -> bool:

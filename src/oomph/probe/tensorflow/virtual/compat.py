@@ -41,6 +41,7 @@ BEFORE_ITERATING = "_apply_debug_options"
 map_structure, flatten = _python("util.nest").map_structure, _python("util.nest").flatten
 random_seed = _python("framework.random_seed")
 _datasets, _iterators = _python("data.ops.dataset_ops"), _python("data.ops.iterator_ops")
+GRADIENTS = ops._gradient_registry
 GRADIENT_FUNCTION = backprop._gradient_function.__code__
 LAYERS = (
     "keras.src.layers.layer",
@@ -63,6 +64,22 @@ def definition_of(operation: str) -> Any:
         return (getattr(_catalogue(), "op_def_for_type", None) or _catalogue()._get_op_def)(operation)
     except (errors.NotFoundError, KeyError, RuntimeError):
         return None
+
+
+@functools.lru_cache(maxsize=None)
+def is_custom(operation: str) -> bool:
+    """Whether it is from a library that the job has loaded."""
+    is_own = operation.startswith("_") or hasattr(sys.modules["tensorflow"].raw_ops, operation)
+    return not is_own and definition_of(operation) is not None
+
+
+def maker_of(tensor: Any) -> Any:
+    """None for anything but a graph's tensor."""
+    return tensor.op if hasattr(type(tensor), "value_index") and not isinstance(tensor, EagerTensorBase) else None
+
+
+def set_text_attribute(operation: Any, name: str, text: str) -> None:
+    operation._set_attr(name, AttrValue(s=text.encode()))
 
 
 def infer(operation: str, attributes: Dict[str, Any], inputs: Sequence[Tuple[Any, Any, Any]]) -> List[Any]:

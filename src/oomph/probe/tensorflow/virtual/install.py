@@ -1,6 +1,7 @@
 """Puts the parts of the virtual device together."""
 
 from ...dry.session import DryRun
+from .custom import follow_gradients
 from .devices import Devices
 from .eager import Eager
 from .machine import Machine
@@ -16,3 +17,4 @@ def install(run: DryRun, version: str) -> None:
     Eager(machine)
     Pipelines(machine)
     follow_stopping_hooks(run)
+    follow_gradients()

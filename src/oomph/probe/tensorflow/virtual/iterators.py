@@ -9,10 +9,10 @@ from . import compat
 from .datasets import FINDINGS
 from .hosted import may_vary
 
-_DEQUEUES = ("QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
+DEQUEUES = ("QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
 
 
-def _may_vary(read: Any) -> bool:
+def has_open_shapes(read: Any) -> bool:
     return may_vary([None if tensor.shape.ndims is None else tensor.shape.as_list() for tensor in read.outputs])
 
 
@@ -26,7 +26,7 @@ def streams_among(operations: Iterable[Any], targets: Sequence[Any]) -> List[Any
         read
         for read in operations
         if read.type == "IteratorGetNext"
-        or (read.type in _DEQUEUES and _may_vary(read) and read.graph.get_collection("queue_runners"))
+        or (read.type in DEQUEUES and has_open_shapes(read) and read.graph.get_collection("queue_runners"))
         if read not in waited_for
         and read._control_flow_context is None
         and all(tensor.dtype.name != "variant" for tensor in read.outputs)  # which cannot be fetched
@@ -86,7 +86,7 @@ class Iterators:
 
         if iterator not in self._streams:
             findings = self._findings.get(iterator) or getattr(iterator, FINDINGS, None) or Findings()
-            self._streams[iterator] = Stream(self._loops, read_on, findings, _may_vary(read))
+            self._streams[iterator] = Stream(self._loops, read_on, findings, has_open_shapes(read))
         self._streams[iterator].read = read_on
         return self._streams[iterator]
 

@@ -3,7 +3,20 @@
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from ...dry.ledger import HOST, OPTIMIZER, OTHER, WORKSPACE
-from . import checkpoints, compat, containers, control, data_loops, hosted, recipes, reuse, scratch, steps, variables
+from . import (
+    checkpoints,
+    compat,
+    containers,
+    control,
+    custom,
+    data_loops,
+    hosted,
+    recipes,
+    reuse,
+    scratch,
+    steps,
+    variables,
+)
 from .calls import Call
 from .compat import numpy
 from .nodes import UPDATE, Node, Program, Unmodelled
@@ -129,7 +142,7 @@ class KernelCall(Call):
         return Value((), node.output_types()[0], content=variable)
 
     def computed(self, node: Node, inputs: List[Value]) -> List[Value]:
-        types, shapes = node.output_types(), self.machine.shapes.of(node, inputs)
+        types, shapes = node.output_types(), custom.by_rule(node, inputs, self.machine.shapes.of(node, inputs))
         is_whole_now = all(map(is_whole, shapes))
         data = None
         if all(value.data is not None for value in inputs) and not _is_random_floats(node, types):
@@ -160,7 +173,10 @@ class KernelCall(Call):
         if is_sized:
             answer = self.real.compute(node, inputs)
             return None if answer is None else [Value((), None, data=data) for data in answer]
-        return self.real.execute(node, inputs)
+        try:
+            return self.real.execute(node, inputs)
+        except compat.errors.NotFoundError:  # a kernel for the GPU alone
+            return None
 
     def _found_shapes(self, node: Node, inputs: List[Value], shapes: List[Any], really: Any) -> List[Shape]:
         if really:
@@ -170,6 +186,8 @@ class KernelCall(Call):
             return with_recurrent_reserve(node, shapes, inputs)
         if "FusedBatchNorm" in node.operation:  # its reserved spaces
             return [shape if is_whole(shape) else (0,) for shape in shapes]
+        if compat.is_custom(node.operation):
+            return custom.stand_ins(self, node, inputs, shapes)
         bound = bound_of(node, inputs, shapes)
         if bound is None:
             raise Unmodelled(f"the size of what {node.operation} gives, which depends on values that were made up")

@@ -1,6 +1,7 @@
 """Graphs and functions, read from their protocol buffers into a form that is quick to walk."""
 
 import heapq
+import json
 from typing import Any, Callable, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from ...dry.ledger import Place
@@ -8,6 +9,7 @@ from . import compat
 
 FORWARD, BACKWARD, UPDATE = "forward", "backward", "optimizer"
 CONTROL = -1
+SHAPE_RULES = "_oomph_shape_rules"  # an attribute, so that it survives Grappler: see custom.py
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type"}
 
 Port = Tuple[str, int]
@@ -37,6 +39,7 @@ class Node:
         self.signature = (operation, repr(sorted(attributes.items())) if operation != "Const" else "")
         self.is_loop_head = False
         self.constant: Any = None
+        self.shape_rules: Dict[str, Any] = {}
 
     def output_types(self) -> List[Any]:
         return [compat.dtypes.as_dtype(kind).base_dtype for _, kinds in self.output_groups() for kind in kinds]
@@ -94,6 +97,11 @@ def with_defaults(operation: str, given: Dict[str, Any]) -> Dict[str, Any]:
             value = _from_proto(attribute.default_value, attribute.type)
         attributes[attribute.name] = value
     return attributes
+
+
+def rules_in(proto: Any) -> Dict[str, Any]:
+    """For each output by its number: its shape, or the position of the input that has the same."""
+    return dict(json.loads(proto.attr[SHAPE_RULES].s)) if SHAPE_RULES in proto.attr else {}
 
 
 def port_of(reference: str) -> Port:
@@ -167,7 +175,9 @@ class Library:
         else:
             given = {a.name: _from_proto(proto.attr[a.name], a.type) for a in definition.attr if a.name in proto.attr}
         attributes = with_defaults(operation, given)
-        return Node(proto.name, operation, attributes, self._source_of(proto.name), self._device_of(proto.device))
+        node = Node(proto.name, operation, attributes, self._source_of(proto.name), self._device_of(proto.device))
+        node.shape_rules = rules_in(proto)
+        return node
 
     def _function(self, function: Any) -> Program:
         arguments = [argument.name for argument in function.signature.input_arg]

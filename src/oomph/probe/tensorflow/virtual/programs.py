@@ -3,7 +3,7 @@
 from typing import Any, Callable, Dict, Iterable, List, Optional, Sequence, Set
 
 from ...dry.ledger import HOST
-from . import compat
+from . import compat, custom
 from .machine import Machine
 from .nodes import Library, Program
 from .tensors import size_of
@@ -131,6 +131,7 @@ class Draft:
         else:
             node = self._proto.node.add()
             node.CopyFrom(operation.node_def)
+            custom.note_declared_shapes(operation, node)
             del node.input[:]
             node.input.extend(self._name_of(tensor) for tensor in operation.inputs)
             node.input.extend("^" + control.name for control in operation.control_inputs if control not in done)

@@ -6,6 +6,7 @@ from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Se
 
 from . import compat
 from .compat import numpy
+from .filled_queues import FilledQueues, queue_operations_among
 from .graph_size import GraphSize
 from .iterators import Iterators, starts_among, streams_among
 from .machine import Machine
@@ -26,11 +27,12 @@ class _Route(NamedTuple):
     program: Optional[Program]  # None if it is all real
     reads: List[Any]  # of the real operations, those that take a batch from a stream
     starts: List[Any]  # and those that start an iterator
+    queued: List[Any]  # and those that fill or read a queue
 
 
 class _State:
-    def __init__(self, config: Any, iterators: Iterators) -> None:
-        self.config, self.iterators = config, iterators
+    def __init__(self, config: Any, iterators: Iterators, queues: FilledQueues) -> None:
+        self.config, self.iterators, self.queues = config, iterators, queues
         self.variables: Dict[str, Variable] = {}
         self.routes: Dict[Any, _Route] = {}
 
@@ -51,7 +53,7 @@ class Sessions:
             def fetch(tensors: List[Any], feeds: Dict[Any, Any]) -> Any:
                 return self._really(reference(), None, [], tensors, feeds, None, None)
 
-            self._states[session] = _State(config, Iterators(machine.run.loops, fetch))
+            self._states[session] = _State(config, Iterators(machine.run.loops, fetch), FilledQueues(machine.run))
             start(session, target, graph, machine.devices.for_session(config))
 
         def do_run(session: Any, handle: Any, targets: Any, fetches: Any, feeds: Any, *rest: Any) -> List[Any]:
@@ -95,8 +97,11 @@ class Sessions:
 
     def _run_really(self, session: Any, route: _Route, feeds: Dict[Any, Any]) -> List[Any]:
         """Batches come from the streams, and the real session does the rest."""
-        iterators, fetches = self._states[session].iterators, route.really_fetched
-        batches = iterators.take(route.reads, feeds)
+        state, fetches = self._states[session], route.really_fetched
+        iterators, queues = state.iterators, state.queues
+        if not fetches and queues.holds_back(route.queued, session):
+            return []
+        batches = iterators.take(route.reads, feeds) + queues.repeated(route.queued)
         taken = {tensor.name: array for tensor, array in batches}
         rest, found = [tensor for tensor in fetches if tensor.name not in taken], []
         if rest or route.really_run:
@@ -107,6 +112,7 @@ class Sessions:
             found = self._really(session, None, route.really_run, rest, feeds, None, None)
             iterators.note(route.starts, feeds, zip(rest, found))
         taken.update(zip((tensor.name for tensor in rest), found))
+        queues.note(route.queued, taken if route.program else {})  # what the job reads for itself stays real
         return [taken[tensor.name] for tensor in fetches]
 
     def _route(self, graph: Any, state: _State, targets: List[Any], fetches: List[Any], fed: List[Any]) -> _Route:
@@ -117,7 +123,7 @@ class Sessions:
         sources = {op for op in operations if op not in of_the_model and _is_source(op)}
         virtual = upstream(wanted, lambda tensor: tensor.name in given, sources)
         if not virtual or (sources and not of_the_model and all(op.type != "VariableV2" for op in virtual)):
-            return _Route(fetches, targets, None, streams_among(operations, targets), starts_among(operations))
+            return _route_through(operations, fetches, targets, None)
         used = [*fetches, *(tensor for operation in virtual for tensor in operation.inputs)]
         used = list({t.name: t for t in used if t.op in sources and t.name not in given}.values())
         # A table's or an iterator's handle cannot be fetched, so what the model does with one is made up.
@@ -130,7 +136,13 @@ class Sessions:
         draft = Draft(graph, fed + fetched, self._machine, is_function=False)
         real = upstream([*(tensor.op for tensor in fetched), *really_run], lambda tensor: tensor.name in given)
         program = draft.program(fetches, targets, state.config, sources)
-        return _Route(fetched, really_run, program, streams_among(real, really_run), starts_among(real))
+        return _route_through(real, fetched, really_run, program)
+
+
+def _route_through(real: List[Any], fetched: List[Any], targets: List[Any], program: Optional[Program]) -> _Route:
+    return _Route(
+        fetched, targets, program, streams_among(real, targets), starts_among(real), queue_operations_among(real)
+    )
 
 
 def _is_handle(tensor: Any) -> bool:
