@@ -101,6 +101,12 @@ class DryRun:
         self.save()
         self._exit(0)
 
+    def end_early(self, why: str) -> NoReturn:
+        """What was not reached is a doubt."""
+        self.note("gap", why)
+        self.save()
+        self._exit(0)
+
     def _forked(self) -> None:
         self._lock, self._inherited_work = threading.Lock(), self.ledger.work
         self._watch()

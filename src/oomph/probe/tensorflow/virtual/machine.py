@@ -48,6 +48,11 @@ class Machine(MachineState):
         """PyTorch and JAX jobs use TensorFlow to read data and write summaries."""
         return not self.has_weights and "framework" in self.run.facts
 
+    @property
+    def has_run_out(self) -> bool:
+        """Whatever the order of operations, some GPU's tensors have needed more than all of it."""
+        return any(least > self.run.settings["memory"] for least, _ in self._bounds.values())
+
     def _sign(self) -> None:
         if self.has_weights or (self._ledger.next_key > 1 and "framework" not in self.run.facts):
             facts = self.run.facts

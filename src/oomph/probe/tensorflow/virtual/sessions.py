@@ -13,11 +13,12 @@ from .machine import Machine
 from .nodes import Program
 from .programs import Draft, upstream
 from .real import is_for_the_host, value_of_array
-from .tensors import Variable, count_of
+from .tensors import Value, Variable, count_of
 from .variables import DECLARATIONS
 
 _NEVER_REAL = re.compile(r"^(?:Save|Restore|MergeV2|ShardedFilename|Assert|Print|Optional)|Summary$")
 _MOST_SCORES = 1024  # a result with no more elements is taken for losses or metrics, which are not fed back
+_MOST_IN_VAIN = 1 << 27  # elements of results, after the job has run out of memory
 _LAYERS = re.compile(r"Conv[23]D|MatMul|Einsum")
 
 
@@ -42,6 +43,7 @@ class Sessions:
         self._machine, self._size = machine, GraphSize(machine)
         self._states: Any = weakref.WeakKeyDictionary()
         self._has_made_up_arrays = False  # the job was given some, so what it feeds may follow from them
+        self._given_in_vain = 0
         base = compat.session.BaseSession
         self._really, start = base._do_run, base.__init__
 
@@ -92,8 +94,16 @@ class Sessions:
             machine.run.made_up.note_read()
         if arguments:  # without any, it only reads the weights, to save them
             self._has_made_up_arrays |= any(not v.is_known and count_of(v.shape) > _MOST_SCORES for v in results)
+            self._end_if_in_vain(results)
         del holds, kept
         return answers
+
+    def _end_if_in_vain(self, results: List[Value]) -> None:
+        """The job's own work on results as large as photographs takes minutes, and cannot change the verdict."""
+        if self._machine.has_run_out:
+            self._given_in_vain += sum(count_of(value.shape) for value in results)
+        if self._given_in_vain > _MOST_IN_VAIN:
+            self._machine.run.end_early("the dry run was ended early, since the job had already run out of memory")
 
     def _run_really(self, session: Any, route: _Route, feeds: Dict[Any, Any]) -> List[Any]:
         """Batches come from the streams, and the real session does the rest."""
