@@ -1,4 +1,4 @@
-"""Reruns the commands in the README and the walk-throughs, and rewrites the answers that they show.
+"""Reruns the commands in the README and docs/examples.md, and rewrites the answers that they show.
 
 Run it with the interpreter that scripts/test.py sets up. tests/test_walkthroughs.py fails when they are out of date.
 """
@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = (ROOT / "README.md", ROOT / "docs" / "walkthroughs.md")
+PAGES = (ROOT / "README.md", ROOT / "docs" / "examples.md")
 STEP = re.compile(r"(?P<lead>```sh\n(?P<command>[^`]*)```\n\n```text\n)(?P<answer>.*?)(?=```\n)", re.S)
 # What is shown is the verdict, the cause and the fix. Most of the rest depends on the machine.
 _LEFT_OUT = ("What will", "To settle", "In short", "Over time", "The run", "Notes", "Terms", "  Layout", "  Note")
@@ -37,6 +37,10 @@ def _answer(command: str, folder: Path) -> str:
     report = re.sub(r"(?m)^oomph: .*\n", "", report).replace(f"{folder}{os.sep}", "")
     if not report.strip():
         sys.exit(f"No answer came from {command}{done.stderr}")
+    return shortened(report)
+
+
+def shortened(report: str) -> str:
     return "\n\n".join(part for part in report.strip("\n").split("\n\n") if not part.startswith(_LEFT_OUT)) + "\n"
 
 

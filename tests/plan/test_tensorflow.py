@@ -326,3 +326,44 @@ def test_a_custom_operation_of_unknown_size_is_one_doubt_at_the_users_line():
     [doubt] = report["plan"]["doubts"]
     assert "custom operation Pool gives" in doubt and doubt.endswith("custom_operations.py:35")
     assert report["plan"]["steps_run"] == 1
+
+
+FILLED_BY_A_THREAD = """
+    import threading, time
+    photo, made = tf.placeholder(tf.float32), []
+    queue = tf.FIFOQueue(50, [tf.float32], shapes=[[64, 64, 3]])
+    fill, batch = queue.enqueue([photo]), queue.dequeue_many(2)
+    step = tf.train.AdamOptimizer().minimize(tf.reduce_mean(tf.layers.conv2d(batch, 8, 3)))
+    def feed():
+        while not done:
+            made.append(session.run(fill, {photo: np.ones((64, 64, 3))}))
+            time.sleep(0.1)
+    session, done, thread = tf.Session(), False, threading.Thread(target=feed)
+    session.run(tf.global_variables_initializer())
+    thread.start()
+    session.run(step), session.run(step)
+    before = len(made)
+    [session.run(step) for _ in range(20)]
+    assert len(made) <= before + 2
+    done = True
+    thread.join()
+"""
+
+
+def test_a_thread_that_fills_a_queue_is_held_back_and_can_still_be_joined(plan_v1):
+    report = plan_v1(FILLED_BY_A_THREAD)
+    assert report["verdict"] == "fits", report["summary"]
+    assert report["plan"]["steps_run"] == 22
+
+
+def test_a_job_that_has_run_out_is_not_left_to_work_on_huge_results(plan_v1):
+    report = plan_v1("""
+        photo = tf.placeholder(tf.float32, [1, None, None, 3])
+        scores = tf.layers.conv2d(tf.layers.conv2d(photo, 256, 3), 8, 1)
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            session.run(scores, {photo: np.zeros((1, 4000, 6000, 3), "float32")})
+        raise RuntimeError("it went on")
+    """)
+    assert report["verdict"] == "does-not-fit" and "at least" in report["summary"]
+    assert report["plan"]["error"] is None and "ended early" in report["plan"]["doubts"][0]
