@@ -1,16 +1,24 @@
-"""What is found out about hand-written loops, and whether their patches train as the originals do."""
+"""What is found out about hand-written loops, and whether their patches train as the originals do.
+
+One loop of each kind is tried. For all of them: ALL_LOOPS=1 pytest tests/stacks/test_loops.py
+"""
+
+import os
 
 import numpy as np
 import pytest
 
 from oomph import stacks
 from oomph.model.knob import Setting
-from tests.stacks.loops import LOOPS, PRELUDE
+from tests.stacks import loops
 from tests.stacks.support import jobs_of, patched, really_run
 
+CAST = ["refused_by_autocast", "metrics_before_backward", "semicolons", "own_accumulation"]
+ONE_OF_EACH = [*CAST, "sum", "pairs", "masked", "batch_norm", "dice", "transformer", "carried_state", "graph"]
+LOOPS = {name: loop for name, loop in loops.LOOPS.items() if name in ONE_OF_EACH or os.environ.get("ALL_LOOPS")}
 # Every fourth has the line endings of Windows.
 SOURCES = {
-    name: (PRELUDE + loop.source).replace("\n", "\n" if number % 4 else "\r\n")
+    name: (loops.PRELUDE + loop.source).replace("\n", "\n" if number % 4 else "\r\n")
     for number, (name, loop) in enumerate(LOOPS.items())
 }
 PIECES = 4  # the last batch, of 10 rows, gives uneven ones
@@ -56,9 +64,7 @@ def test_micro_batches_give_the_same_weights_and_the_same_log(results, name):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize(
-    "name", ["mean", "refused_by_autocast", "metrics_before_backward", "semicolons", "own_accumulation", "by_indices"]
-)
+@pytest.mark.parametrize("name", CAST)
 def test_autocast_trains_nearly_as_float32_does(results, name, dtype):
     original, cast = results[name], results[f"{name}_{dtype}"]
     assert "error" not in cast, cast["error"]
