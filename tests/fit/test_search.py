@@ -68,6 +68,7 @@ def searched(activations, *changes, state=0.1, most_harm=MOST_HARM, is_brief=Fal
             failure="train.py:1" if any(change.breaks for change in made) else None,
             applied=tuple(by_slug),
             doubt=None,
+            is_stopped=False,
             lowers=lambda other: {"backward"} if memory.peak.bytes < other.memory.peak.bytes else set(),
         )
 

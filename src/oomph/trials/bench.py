@@ -38,6 +38,7 @@ class Bench:
         self.job, self.command, self.most_harm, self._run, self._say = job, job.report.plan.command, most_harm, run, say
         self.trials = [Trial(None, None, job.verdict, job.figures, job.doubt)]
         self.successes: list[Success] = []  # the best first
+        self.has_unfinished_trial = False
         self._outcomes: dict[object, Outcome | None] = {self._key(Edit()): job}
 
     @property
@@ -56,6 +57,7 @@ class Bench:
         key = self._key(candidate.edit)
         if key not in self._outcomes:
             outcome = self._run(candidate.edit, is_coarse)
+            self.has_unfinished_trial |= outcome.is_stopped
             fault = self._fault(candidate.edit, outcome)
             self._outcomes[key] = None if fault else outcome
             *beside, label = candidate.labels
