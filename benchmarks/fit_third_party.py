@@ -50,7 +50,7 @@ CASES = (
     Case("imagenet", "examples", "imagenet", "--gpu rtx4060", "main.py -a resnet50 -j 2 -b 128 images"),
     Case("nanoGPT", "nanoGPT", ".", "--memory 1.5GiB", "train.py config/train_shakespeare_char.py"),
     Case("Pytorch-UNet", "Pytorch-UNet", ".", "--memory 2GiB", "train.py --amp"),
-    Case("bert", "bert", ".", "--memory 6GiB", BERT, is_tensorflow_1=True),
+    Case("bert", "bert", ".", "--memory 6GiB --timeout 900", BERT, is_tensorflow_1=True),
 )
 VARIABLES = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 

@@ -74,7 +74,7 @@ def _verdict(bench: Bench, floor: fit.Figures | None, is_cut_short: bool) -> tup
         return "fits", f"It fits with {'an edit' if leading.candidate.edit.files else 'a change'}"
     if is_cut_short:
         return "cannot-tell", "Cannot tell: the search was stopped before any change was shown to fit"
-    if bench.has_unfinished_trial:
+    if bench.unfinished_trials:
         return "cannot-tell", "Cannot tell: no change was shown to fit, but a trial was stopped before its end"
     change = "change" if bench.most_harm == MOST_HARM else "change that keeps the results"
     if len(bench.trials) == 1:

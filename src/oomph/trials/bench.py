@@ -13,9 +13,14 @@ from oomph.model.units import format_bytes
 from oomph.trials.candidate import DIFFERENT, MOST_HARM, Candidate, Harm, Means, how_updates_differ
 from oomph.trials.outcome import Outcome
 
+_MOST_UNFINISHED = 2  # each has taken a whole timeout, as the next would
 _VERDICTS = {"fits": "fits", "does-not-fit": "does not fit", "cannot-tell": "not shown to fit"}
 
 Run = Callable[[Edit, bool], Outcome]  # its second argument is Outcome's `is_coarse`
+
+
+class OutOfTimeError(Exception):
+    """Ends a search, whose trials so far still stand."""
 
 
 class Success(NamedTuple):
@@ -38,7 +43,7 @@ class Bench:
         self.job, self.command, self.most_harm, self._run, self._say = job, job.report.plan.command, most_harm, run, say
         self.trials = [Trial(None, None, job.verdict, job.figures, job.doubt)]
         self.successes: list[Success] = []  # the best first
-        self.has_unfinished_trial = False
+        self.unfinished_trials = 0
         self._outcomes: dict[object, Outcome | None] = {self._key(Edit()): job}
 
     @property
@@ -56,8 +61,10 @@ class Bench:
         """None if the edit broke the job. `knob` and `value` say what its last proposal sets, for the record."""
         key = self._key(candidate.edit)
         if key not in self._outcomes:
+            if self.unfinished_trials >= _MOST_UNFINISHED:
+                raise OutOfTimeError
             outcome = self._run(candidate.edit, is_coarse)
-            self.has_unfinished_trial |= outcome.is_stopped
+            self.unfinished_trials += outcome.is_stopped
             fault = self._fault(candidate.edit, outcome)
             self._outcomes[key] = None if fault else outcome
             *beside, label = candidate.labels

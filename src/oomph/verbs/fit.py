@@ -14,7 +14,7 @@ from oomph.model.fit import FitReport
 from oomph.model.knob import Knob
 from oomph.settings.named import knobs_named
 from oomph.trials.answer import answer, knobs_shown
-from oomph.trials.bench import Bench, told
+from oomph.trials.bench import Bench, OutOfTimeError, told
 from oomph.trials.candidate import MOST_HARM, WITH_SAME_RESULTS
 from oomph.trials.outcome import Outcome
 from oomph.trials.search import Search, only_of
@@ -38,10 +38,6 @@ class Result:
     interruption: BaseException | None = None  # which the caller raises again, once it has delivered the report
 
 
-class _OutOfTimeError(Exception):
-    pass
-
-
 def fit(request: Request, limits: Limits, say: Say) -> Result:
     deadline = time.monotonic() + (limits.seconds or math.inf)
     runs = DryRuns(request, say)
@@ -55,10 +51,10 @@ def fit(request: Request, limits: Limits, say: Say) -> Result:
 
     def run(edit: Edit, is_coarse: bool) -> Outcome:
         if time.monotonic() >= deadline:
-            raise _OutOfTimeError
+            raise OutOfTimeError
         outcome = runs.with_edit(edit, is_coarse, deadline - time.monotonic())
         if outcome.is_stopped and time.monotonic() >= deadline:
-            raise _OutOfTimeError
+            raise OutOfTimeError
         return outcome
 
     bench = Bench(job, run, say, WITH_SAME_RESULTS if limits.same_results else MOST_HARM)
@@ -76,7 +72,7 @@ def fit(request: Request, limits: Limits, say: Say) -> Result:
             _shrink(bench, search, values, named)
         elif job.verdict == "fits" and not runs.has_caught:
             values.grow()
-    except (KeyboardInterrupt, SystemExit, _OutOfTimeError) as error:
+    except (KeyboardInterrupt, SystemExit, OutOfTimeError) as error:
         stop = error
     is_short_of_a_card = not job.is_device_enough and not request.options.on_cpu
     larger = report_on(runs.run, common_cards(), on_cpu=False).plan.fits_on if is_short_of_a_card else ()
@@ -86,7 +82,7 @@ def fit(request: Request, limits: Limits, say: Say) -> Result:
         report = _noted(report, "The search was stopped early, so there may be a better answer.")
     verified = sorted((found for found in bench.successes if found.is_verified), key=lambda f: not f.can_be_the_fix)
     edit = verified[0].candidate.edit if verified else None
-    return Result(report, edit, None if isinstance(stop, _OutOfTimeError) else stop)
+    return Result(report, edit, None if isinstance(stop, OutOfTimeError) else stop)
 
 
 def _shrink(bench: Bench, search: Search, values: Values, named: tuple[Knob, ...]) -> None:
