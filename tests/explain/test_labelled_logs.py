@@ -33,7 +33,7 @@ def test_small_card():
     assert report["failure"]["facts"]["requested_bytes"] == 392 * MIB
     assert report["failure"]["role"] == "gradient"
     assert "3 x 392 MiB = 1.15 GiB" in text
-    assert "BFC TensorFlow's memory manager" in text
+    assert "TensorFlow's memory manager, the BFC allocator" in text
     assert set(advice(report)) == {"shrink-layer", "freeze-layer", "leaner-optimizer", "raise-cap", "larger-device"}
     assert {"allow-growth", "batch-generator"} <= set(advice(report, "wont_help"))
 

@@ -20,7 +20,9 @@ for step in xrange(100):
 
 
 def test_python_2_itself(tmp_path):
-    python = shutil.which("python2.7") or pytest.skip("Python 2.7 is not installed")
+    python = shutil.which("python2.7")
+    if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
+        pytest.skip("Python 2.7 is not installed")
     (tmp_path / "train.py").write_text("open('ran', 'w')\n")
     report = planned("--gpu", "t4", "--", python, "train.py", cwd=tmp_path)
     assert (report["status"], report["plan"]["error"]) == (3, None)

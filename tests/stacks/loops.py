@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 PRELUDE = """\
+import random
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -16,6 +17,16 @@ logged = []
 
 def loader(*tensors):
     return torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*tensors), batch_size=12)
+
+
+class Ramp(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return x * min(self.calls / 10, 1)
 
 
 def mlp(outputs=3):
@@ -94,6 +105,8 @@ LOOPS = {
         "mlp(1)", "(output[:, 0] * (y > 0)).sum() / (y > 0).sum().item()", coupling=None, splits=False
     ),
     "unknown_operation": usual("mlp()", "torch.fft.rfft(output).abs().mean()", coupling=None, splits=False),
+    "drawn_in_python": usual("mlp()", "F.cross_entropy(output, y) * (1 + random.random())", draws=True),
+    "counts_its_calls": usual("nn.Sequential(Ramp(), mlp())", "output.abs().mean()", coupling="each pass updates"),
     "dropout": usual("nn.Sequential(nn.Dropout(0.5), mlp())", "F.cross_entropy(output, y)", draws=True),
     "refused_by_autocast": usual("nn.Sequential(mlp(1), nn.Sigmoid())", "nn.BCELoss()(output[:, 0], (y > 0).float())"),
     "group_norm": usual(

@@ -15,6 +15,7 @@ from tests.stacks.support import jobs_of, patched, really_run
 
 CAST = ["refused_by_autocast", "metrics_before_backward", "semicolons", "own_accumulation"]
 ONE_OF_EACH = [*CAST, "sum", "pairs", "masked", "batch_norm", "dice", "transformer", "carried_state", "graph"]
+ONE_OF_EACH += ["drawn_in_python", "counts_its_calls"]
 LOOPS = {name: loop for name, loop in loops.LOOPS.items() if name in ONE_OF_EACH or os.environ.get("ALL_LOOPS")}
 # Every fourth has the line endings of Windows.
 SOURCES = {

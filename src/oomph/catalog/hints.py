@@ -24,7 +24,9 @@ HINTS = {
     "free-the-graph": Hint("Let the backward pass free the graph.", "same"),
     "detach-state": Hint("Detach the state at the start of each step, so that gradients stop there.", "different"),
     "larger-shm": Hint("Give /dev/shm more room. Docker's default is only 64 MiB.", "same"),
-    "finalize-graph": Hint("Lock the graph before the loop: any line that adds to it then fails at once.", "same"),
+    "finalize-graph": Hint(
+        "Call `finalize()` on the graph before the loop: any line that adds to it then fails at once.", "same"
+    ),
     "feed-data": Hint("Pass large arrays in as arguments, so that the graph does not hold them.", "same"),
     "compile-once": Hint("Create the compiled function or the model once, outside the loop.", "same"),
     "stable-arguments": Hint("Pass values that change as tensors, not Python numbers, and let shapes vary.", "same"),

@@ -110,7 +110,7 @@ def _one_layer(case: Case, size: int) -> Finding:
             *the_failure(case),
             f"To train, this layer needs {held}: {2 + slots} x {format_bytes(size)} = {format_bytes(total)} "
             f"whatever the batch{with_adam}.",
-            "TensorFlow's BFC allocator had no piece of that size left."
+            "TensorFlow's memory manager, the BFC allocator, had no piece of that size left."
             if case.job.framework == "tensorflow" and case.is_on_card
             else None,
         ],

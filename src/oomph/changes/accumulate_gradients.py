@@ -45,8 +45,6 @@ class AccumulateGradients(Change):
             return "different", ("The results stay only if no batch norm or loss compares the rows of a batch.", *copy)
         if training.draws_randomly is not False:
             return "different", ("Dropout and the like draw other random numbers, much as with another seed.", *copy)
-        if training.loss_reduction == "mean" and case.speaks("trainer", "lightning"):
-            return "rounding", ("If an epoch's last batch is short, its examples are weighted a little differently.",)
         return "rounding", copy
 
 

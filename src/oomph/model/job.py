@@ -35,6 +35,7 @@ class Training(Struct, frozen=True, omit_defaults=True):
     blocks: tuple[str, ...] = ()  # patterns for the model's repeated parts, as --apply checkpoint takes them
     full_precision_sites: tuple[Site, ...] = ()  # operations that autocast refuses, outside the model
     refuses_autocast: bool = False  # the model itself has one
+    schedule: tuple[tuple[int, float], ...] = ()  # at each of the first updates: the schedulers' steps, and the rate
     evaluates_with_gradients: bool | None = None
 
 

@@ -54,5 +54,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     loader_batches: dict[str, int] = {}  # the batch size of the loader that fed "training", and "evaluation"
     recomputes: bool | None = None
     ignores_labels: bool | None = None  # a class loss was given its ignore_index. None if it may be, in other batches
-    updates_buffers: bool = False  # in a forward pass, other than by batch norm
+    updates_buffers: bool = False  # or counters, in a forward pass, other than by batch norm
+    draws_in_python: bool = False  # in a forward pass, from the streams of `random` or NumPy
+    schedule: tuple[tuple[int, float], ...] = ()  # at each of the first updates: the schedulers' steps, and the rate
     is_on_cpu: bool = False

@@ -17,6 +17,8 @@ _SPELLINGS = {
 _CROPS = re.compile(r"crop|patch|til(?:e|ing)|window")
 _MOST_COLOURS, _STRIDE = 4, 8
 
+_SHORT_LAST_UPDATE = "Each epoch's last update is short, and its examples are then weighted differently."
+
 
 def name_of(knob: Knob) -> str:
     return knob.name.partition(" at ")[0]
@@ -84,7 +86,25 @@ def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
             turned(batch_knob, batch_knob.number // pieces),
             turned(accumulation, accumulation.number * pieces),
         )
-        yield smaller and more and smaller.plus(more)
+        yield with_last_update(job, smaller and more and smaller.plus(more))
+
+
+def with_last_update(job: Job, edit: Edit | None, counts_its_batches: bool = False) -> Edit | None:
+    """An epoch's last update may be short. Its micro-batches are then not weighted as its one batch was.
+
+    A trainer that `counts_its_batches` there weights them rightly, if they are whole or the loss is shared out.
+    """
+    training = job.training
+    loaders = [found.values for found in job.invocations_of("loader") if found.values["batch_size"] == training.batch]
+    per_update = (training.batch or 1) * (training.passes_per_update or 1)
+    for values in [values for values in loaders if values["shuffle"]] or loaders[:1]:
+        examples = values.get("examples")
+        if not edit or not isinstance(examples, int) or (training.updates or examples) * per_update <= examples:
+            continue
+        is_weighted = training.loss_reduction in ("sum", "share") or not examples % (training.batch or 1)
+        if examples % per_update and not (counts_its_batches and is_weighted and not values.get("drop_last")):
+            return replace(edit, alters=_SHORT_LAST_UPDATE)
+    return edit
 
 
 def switch(job: Job, setting: Setting) -> Edit | None:

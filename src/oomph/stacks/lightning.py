@@ -46,7 +46,8 @@ def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
         return
     knob = knobs.in_force(job, Setting.ACCUMULATION, passes)
     more = knobs.turned(knob, passes * pieces) if knob else call and call.setting(_ACCUMULATION, passes * pieces)
-    yield from (together([smaller, more]) for smaller in pytorch.batch(job, rows // pieces))
+    for smaller in pytorch.batch(job, rows // pieces):
+        yield knobs.with_last_update(job, together([smaller, more]))
 
 
 def _precision(job: Job, dtype: str) -> str | int:

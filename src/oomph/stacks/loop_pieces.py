@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.usage import Variable
@@ -13,6 +15,8 @@ from oomph.stacks.script import called_name
 
 _LEAVES_THE_PASS = (ast.Break, ast.Continue, ast.Return, ast.Yield, ast.YieldFrom, ast.Await)
 _NAMES_THE_BATCH = re.compile(r"batch_?size|^bsz?$", re.I)
+_DRAWS = re.compile(r"\brand|\brng\b")
+_DRAWS_AGAIN = "Each piece then draws its own random numbers."
 _OF_ANY_MAPPING = ("get", "items", "keys", "values")
 
 
@@ -152,9 +156,19 @@ class _Patch:
             *(line for statement in self._later for line in region.lines(statement)),
         ]
         split = " and ".join(split.name for split in self._splits)
-        return Edit(
+        edit = Edit(
             (region.replaced_by(lines),), says=f"a loop over {count:,} pieces of {split}, before the one update"
         )
+        return replace(edit, alters=_DRAWS_AGAIN) if self._draws_for_the_input() else edit
+
+    def _draws_for_the_input(self) -> bool:
+        """The dry run sees only what is drawn once the model has been called."""
+        script = self._region.script
+        calls = [node for statement in self._needed for node in ast.walk(statement) if isinstance(node, ast.Call)]
+        called = {called_name(call) for call in calls}
+        helpers = [node for node in script.tree.body if isinstance(node, ast.FunctionDef) and node.name in called]
+        code = [*(script.code(call.func) for call in calls), *map(script.code, helpers)]
+        return any(map(_DRAWS.search, code))
 
     def _weighted(self, share: str) -> str:
         """Brackets that stand around the loss are outside its node, and so they stay."""

@@ -119,7 +119,9 @@ def loader_batch(job: Job, rows: int) -> Edit | None:
 
 def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
     by_knobs, by_patch = list(knobs.micro_batches(job, pieces)), [in_pieces(job, pieces)]
-    if accumulation_keeps_updates(job):
+    if any(edit and edit.alters for edit in by_knobs):
+        yield from by_patch + by_knobs
+    elif accumulation_keeps_updates(job):
         yield from by_knobs + by_patch
     else:
         yield from by_patch + [edit and replace(edit, alters=_MAY_CHANGE_UPDATES) for edit in by_knobs]

@@ -132,7 +132,8 @@ def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
     rows, passes = _number(job, _BATCH), _number(job, _ACCUMULATION)
     if rows and passes and rows % pieces == 0:
         smaller = _set(job, _BATCH, rows // pieces, Setting.BATCH)
-        yield together([smaller, _set(job, _ACCUMULATION, passes * pieces, Setting.ACCUMULATION)])
+        more = _set(job, _ACCUMULATION, passes * pieces, Setting.ACCUMULATION)
+        yield knobs.with_last_update(job, together([smaller, more]), counts_its_batches=True)
 
 
 def checkpointing(job: Job, _: bool) -> Iterator[Edit | None]:

@@ -89,6 +89,8 @@ def how_updates_differ(before: Training, after: Training) -> str | None:
         return f"Each update has {new:,} examples in place of {old:,}."
     if old != new:
         return "It could not be shown that each update has the same examples."
+    if any(old != new for old, new in zip(before.schedule, after.schedule, strict=False)):
+        return "The learning rate then follows another schedule."
     if before.updates != after.updates and before.updates is not None and after.updates is not None:
         return f"The job then makes {after.updates:,} updates in place of {before.updates:,}."
     return None if before.updates == after.updates else "It could not be shown that the job makes as many updates."

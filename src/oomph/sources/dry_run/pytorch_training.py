@@ -12,7 +12,7 @@ from oomph.model.usage import Pass, Reduction, Variable
 from oomph.sources.dry_run import row_rules
 from oomph.sources.dry_run.rows import BATCH_NORM, Rows, first_inputs, main_input
 
-_BUFFERS = "weights or buffers that each pass updates"
+_BUFFERS = "the buffers or counters that each pass updates"
 
 
 class PyTorchSteps:
@@ -45,7 +45,8 @@ class PyTorchSteps:
             has_batch_norm=has_batch_norm,
             row_coupling=coupling,
             loss_reduction=reduction,
-            draws_randomly=any(_draws(call) for call, _ in calls),
+            schedule=self._usage.schedule,
+            draws_randomly=self._usage.draws_in_python or any(_draws(call) for call, _ in calls),
             full_precision_sites=tuple(dict.fromkeys(c.site for c in refused if c.site and not c.module)),
             refuses_autocast=any(context.module for context in refused),
         )

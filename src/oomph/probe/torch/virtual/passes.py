@@ -13,6 +13,7 @@ from ...dry.rehearsal.variables import locals_of
 from ...dry.session import DryRun
 from ...dry.usage import WHAT, Invocation, invocation_at
 from .compat import Tensor, torch
+from .python_state import PythonState
 from .steps import Steps
 from .training import Training
 
@@ -37,6 +38,7 @@ class Passes:
         self._updates = 0
         self._was_evaluating = False
         self._usage.facts.update(recomputes=False, loader_batches={}, ignores_labels=False)
+        self._python = PythonState(self._usage.facts)
         training.on_model_call = run.usage.hooks.guarded(WHAT, self._on_model_call)
         training.on_backward = run.usage.hooks.guarded(WHAT, self._on_backward)
         run.before_saving.append(run.usage.hooks.guarded("the passes", self._finish))
@@ -54,6 +56,7 @@ class Passes:
         # An evaluation that keeps its graph may prove to be training. If training follows, it was not.
         if keeps_graph and (not self._starts or (self._was_evaluating and not is_evaluating)):
             self._was_evaluating = is_evaluating
+            self._python.begin(model)
             self._begin(type(model).__name__, [tuple(tensor.shape) for tensor in tensors])
 
     def _begin(self, model: str, shapes: List[Tuple[int, ...]]) -> None:
@@ -67,6 +70,7 @@ class Passes:
         for root in roots:
             if isinstance(root, Tensor):
                 self._steps.add_landmark("loss", root)
+        self._python.end()
         frames = _users_frames()
         self._count_pass(sites.caller())
         start = self._starts.get((id(frames[0]), frames[0].f_code)) if frames else None
