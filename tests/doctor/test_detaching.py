@@ -66,6 +66,10 @@ def test_what_is_added_is_detached(tmp_path, backward, line, holder, after, newl
     [
         ("loss.backward(retain_graph=True)", "total += loss", "total"),
         ("total.backward()", "total += loss", "total"),
+        ("(loss + total).backward()", "total += out.abs().mean()", "total"),
+        ("mean = torch.stack(kept).mean(); mean.backward()", "kept.append(loss)", "kept"),
+        ("loss = torch.stack(kept).mean(); loss.backward()", "kept.append(loss)", "kept"),
+        ("loss.backward(); loss = loss.item()", "kept.append((loss, out))", "kept"),
         ("loss.backward()", "kept.append(out)", "kept"),  # it may be a tuple
         ("loss.backward()", "kept += parts", "kept"),  # and this a list
         ("loss.backward()", "kept.append((loss.item(), out))", "kept"),
@@ -84,6 +88,43 @@ def test_a_meter_is_repaired_where_it_is_given_the_loss(tmp_path):
         shown.update(loss.item())
     """
     assert repaired(tmp_path, METER, "Meter.sum", main=caller) == ["losses.update(loss.detach(), len(x))"]
+
+
+def test_no_patch_for_a_total_that_a_caller_differentiates(tmp_path):
+    source = """
+    def epoch():
+        total = 0
+        for x in loader:
+            total += model(x).mean()  # grows
+        return total
+    epoch().backward()
+    """
+    assert repaired(tmp_path, source, "total") is None
+
+
+def test_a_total_that_is_returned_to_be_printed_is_repaired(tmp_path):
+    source = """
+    def epoch():
+        total = 0
+        for x in loader:
+            loss = model(x).sum()
+            loss.backward()
+            total += loss  # grows
+        return total / len(loader)
+    loss = epoch()
+    """
+    assert repaired(tmp_path, source, "total") == ["total += loss.detach()"]
+
+
+@pytest.mark.parametrize(("name", "after"), [("loss", ["self.kept.append(loss.detach())"]), ("output", None)])
+def test_what_a_training_step_returns_may_be_a_dict(tmp_path, name, after):
+    source = f"""
+    def training_step(self, batch):
+        {name} = self.shared_step(batch)
+        self.kept.append({name})  # grows
+        return {name}
+    """
+    assert repaired(tmp_path, source, "Model.kept") == after
 
 
 def test_no_patch_for_a_file_that_has_changed_since_the_run(tmp_path):

@@ -1,12 +1,12 @@
 """The one-line repair for a variable that keeps each step's autograd history: detach what is added to it.
 
-A history that spans many updates cannot be differentiated, since the weights that it saved have changed, unless the job
-asks for that. So the repair changes no gradient. What is left to show is that the thing detached is a tensor.
+The repair changes no gradient unless what is kept goes into a loss, or the job asks to differentiate a graph again.
+What is left to show is that the thing detached is a tensor.
 """
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from oomph.model.edit import Edit, Splice, shown_path
 from oomph.model.site import Site
@@ -16,6 +16,7 @@ _DIFFERENTIATES_AGAIN = re.compile(r"(?:retain|create)_graph(?!\s*=\s*False)")
 _ADDS = ("append", "appendleft", "add", "extend", "insert", "put")
 _KEEPS_HISTORY = ("mean", "sum", "cpu", "float", "double", "clone", "to", "unsqueeze", "view", "reshape")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Symbol = tuple[ast.AST | None, str]  # a variable and its scope, or with none an attribute or a call
 
 
 def detached(site: Site, holder: str, paths: Sequence[str]) -> Edit | None:
@@ -26,7 +27,7 @@ def detached(site: Site, holder: str, paths: Sequence[str]) -> Edit | None:
         return None
     scope, added = _scope_of(script, statement), _added_by(statement)
     losses = _losses_in(scope)
-    if added is None or holder.rpartition(".")[2] in losses:
+    if added is None or _goes_into_a_loss(script, holder.rpartition(".")[2], scope):
         return None
     parameters = _parameters(scope) & {name.id for name in _live_names(added)}
     splices = _detach_losses(script, added, losses)
@@ -90,15 +91,62 @@ def _starts_as_a_number(scope: ast.AST, total: ast.expr) -> bool:
     return False
 
 
-def _losses_in(scope: ast.AST) -> set[str]:
-    """The names that are differentiated there, and so are tensors."""
-    differentiated: list[ast.expr] = []
+def _differentiated_in(scope: ast.AST) -> Iterator[ast.expr]:
     for node in ast.walk(scope):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr.endswith("backward"):
-            differentiated.append(node.args[0] if node.args else node.func.value)
-        elif isinstance(node, ast.Return) and node.value and getattr(scope, "name", "") == "training_step":
-            differentiated.append(node.value)
-    return set(filter(None, map(_leading_name, differentiated)))
+            yield node.args[0] if node.args else node.func.value
+        elif isinstance(node, _Function) and node.name == "training_step":
+            yield from _returned_by(node)
+
+
+def _returned_by(function: ast.AST) -> list[ast.expr]:
+    return [node.value for node in ast.walk(function) if isinstance(node, ast.Return) and node.value]
+
+
+def _losses_in(scope: ast.AST) -> set[str]:
+    """The names that are differentiated there, and so are tensors, unless they are also given something else."""
+    names = set(filter(None, map(_leading_name, _differentiated_in(scope))))
+    if getattr(scope, "name", "") == "training_step":  # which may return a dict
+        names = {name for name in names if name.endswith("loss")}
+    for node in ast.walk(scope):
+        if isinstance(node, ast.Assign) and _is_no_tensor(node.value):
+            names -= {target.id for target in node.targets if isinstance(target, ast.Name)}
+    return names
+
+
+def _is_no_tensor(value: ast.expr) -> bool:
+    is_converted = isinstance(value, ast.Call) and called_name(value) in ("item", "numpy", "tolist", "dict")
+    is_float = isinstance(value, ast.Call) and isinstance(value.func, ast.Name) and value.func.id == "float"
+    return is_converted or is_float or isinstance(value, ast.Dict | ast.List | ast.Tuple)
+
+
+def _goes_into_a_loss(script: Script, name: str, scope: ast.AST) -> bool:
+    """Whether anything that is differentiated is made from this variable or attribute, by statements in any order."""
+    feeds: dict[_Symbol, set[_Symbol]] = {}
+    for node in ast.walk(script.tree):
+        if isinstance(node, _Function):
+            feeds.setdefault((None, f"{node.name}()"), set()).update(_symbols_in(script, _returned_by(node)))
+        elif isinstance(node, ast.Assign | ast.AugAssign | ast.For):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            given = _symbols_in(script, [node.iter if isinstance(node, ast.For) else node.value])
+            for target in _symbols_in(script, targets):
+                feeds.setdefault(target, set()).update(given)
+    reached = list(_symbols_in(script, _differentiated_in(script.tree)))
+    for symbol in reached:
+        reached += feeds.pop(symbol, ())
+    return (scope, name) in reached or (None, name) in reached
+
+
+def _symbols_in(script: Script, values: Iterable[ast.expr]) -> set[_Symbol]:
+    symbols: set[_Symbol] = set()
+    for node in (node for value in values for node in ast.walk(value)):
+        if isinstance(node, ast.Call):
+            symbols.add((None, f"{called_name(node)}()"))
+        elif isinstance(node, ast.Attribute) and getattr(script.parents[node], "func", None) is not node:
+            symbols.add((None, node.attr))
+        elif isinstance(node, ast.Name) and node.id != "self":
+            symbols.add((_scope_of(script, node), node.id))
+    return symbols
 
 
 def _leading_name(node: ast.expr) -> str | None:
