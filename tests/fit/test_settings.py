@@ -286,6 +286,13 @@ def test_a_number_far_below_what_the_run_showed_is_not_that_setting(tmp_path):
     assert [knob.name for knob in knobs if knob.setting] == ["--imgsz"]
 
 
+def test_a_secret_that_is_a_number_is_no_knob(tmp_path):
+    (tmp_path / "train.py").write_text("DB_PASSWORD = 48151623\n")
+    (tmp_path / "job.yaml").write_text('db:\n  password: "7391"\napi_key: 5566778899\nmax_tokens: 512\nkey_dim: 64\n')
+    knobs = found("python train.py job.yaml --password 31415926 hub.token=2718281828")
+    assert {knob.name for knob in knobs} == {"max_tokens", "key_dim"}
+
+
 def test_a_watched_job_records_its_flags_and_none_of_their_secrets(tmp_path):
     (tmp_path / "train.py").write_text(
         "import argparse\n"
@@ -294,6 +301,7 @@ def test_a_watched_job_records_its_flags_and_none_of_their_secrets(tmp_path):
         "parser.add_argument('--password', type=int, default=73915486)\n"
         "parser.add_argument('--who', default='FAKE-plain')\n"
         "parser.add_argument('--token', choices=['FAKE-choice-1'])\n"
+        "import sys; sys.argv += ['--who', 'fake-from-a-shell'.upper()]\n"
         "parser.parse_args()\n"
         "raise MemoryError\n"
     )

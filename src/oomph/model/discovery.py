@@ -24,4 +24,4 @@ class Discovery(Struct, frozen=True):
 
     flags: tuple[Flag, ...] = ()
     files: tuple[str, ...] = ()  # the user's own modules
-    command: tuple[str, ...] = ()  # as sys.argv has it
+    command: tuple[str, ...] = ()  # of sys.argv: the script, then the flags without their values, then settings files

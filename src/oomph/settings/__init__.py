@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from oomph.masks.names import is_secret
 from oomph.model.discovery import Discovery
 from oomph.model.edit import read_text
 from oomph.model.job import Training
@@ -30,7 +31,12 @@ def knobs_of(command: Sequence[str], discoveries: Sequence[Discovery], training:
     first: dict[object, Knob] = {}
     for knob in found:
         first.setdefault((knob.place.text.path, knob.place.start, knob.place.lead), knob)
-    return ranked(list(first.values()), training)
+    return ranked([knob for knob in first.values() if not _is_a_secret(knob)], training)
+
+
+def _is_a_secret(knob: Knob) -> bool:
+    """No mask would know it in a sentence such as "password from 1234 to 617"."""
+    return any(is_secret(knob.name.partition(" at ")[0], str(number)) for number in knob.numbers)
 
 
 def _remoteness(path: str) -> tuple[bool, int]:

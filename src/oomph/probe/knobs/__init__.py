@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Any, Callable, Dict, Iterator, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Tuple
 
 from ..core import sites
 from ..core.hooks import Hooks
@@ -37,8 +37,15 @@ class Finder:
 
     def discovery(self) -> Dict[str, Any]:
         files = [os.path.abspath(sites.file_of(module)) for module in sites.users_modules()[:_MOST_FILES]]
-        command = list(map(str, getattr(sys, "argv", None) or ()))
-        return {"flags": list(self._flags.values())[:_MOST_FLAGS], "files": files, "command": command}
+        return {"flags": list(self._flags.values())[:_MOST_FLAGS], "files": files, "command": self._command()}
+
+    def _command(self) -> List[str]:
+        """The script, its flags and its settings files. A shell may have put a secret in any other word."""
+        words = list(map(str, getattr(sys, "argv", None) or ()))
+        spellings = {spelling for flag in self._flags for spelling in flag}
+        names = [word.lstrip("+").partition("=")[0] for word in words[1:]]
+        paths = [word.rpartition("=")[2] for word in words[1:]]
+        return [*words[:1], *filter(spellings.__contains__, names), *filter(parsers.SETTINGS_FILE.fullmatch, paths)]
 
 
 def _is_a_launchers(frame: Any) -> bool:

@@ -11,7 +11,8 @@ from ..core.masks import mask_text
 Flags = Iterator[Dict[str, Any]]
 
 _LONGEST_HELP, _MOST_CHOICES, _MOST_SIDES = 200, 100, 5
-_USEFUL_TEXT = re.compile(r"[\[(]?\d{1,5}(?:(?:, ?|x)\d{1,5}){0,4}[\])]?|.*\.(?:json|ya?ml|toml|ini|cfg|gin|py)")
+SETTINGS_FILE = re.compile(r".*\.(?i:json|ya?ml|toml|ini|cfg|gin|py)")
+_USEFUL_TEXT = re.compile(r"[\[(]?\d{1,5}(?:(?:, ?|x)\d{1,5}){0,4}[\])]?|" + SETTINGS_FILE.pattern)
 _NAMES_A_KIND = re.compile(r"(?:precision|dtype|\bopt|optim|optimi[sz]er)$", re.I)
 
 
