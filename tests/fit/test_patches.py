@@ -56,12 +56,14 @@ def test_patch_makes_exactly_the_edit(tmp_path, name, data):
     ("name", "data", "why"),
     [
         ("outside.py", b"bs = 64\n", "outside the job's folder"),
+        ("job/site-packages/a.py", b"bs = 64\n", "part of an installed package"),
         ("job/a.json", '{"bs": 64}'.encode("utf-16"), "UTF-16"),
         ("job/a.py", b"bs = 64  # caf\xe9\n", "not UTF-8"),
         ("job/a.py", b"bs = 64; " + SECRET + b"\n", "holds a secret"),
     ],
 )
 def test_what_no_patch_can_carry_says_why(tmp_path, name, data, why):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_bytes(data)
     with pytest.raises(UnpatchableError, match=why):
         patch_of(halving(tmp_path / name))

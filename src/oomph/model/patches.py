@@ -25,10 +25,17 @@ def patch_of(edit: Edit) -> str | None:
     return "".join(_file_patch(before, after) for before, after in edit.files.items()) or None
 
 
+def why_not_the_jobs(name: str) -> str | None:
+    """Of a file as `shown_path` names it. An environment is often inside the job's folder."""
+    if os.path.isabs(name):
+        return "outside the job's folder"
+    return "part of an installed package" if {"site-packages", "dist-packages"} & set(name.split(os.sep)) else None
+
+
 def _file_patch(before: Text, after: Text) -> str:
     name = shown_path(before.path)
-    if os.path.isabs(name):
-        raise UnpatchableError(f"{name} is outside the job's folder")
+    if why := why_not_the_jobs(name):
+        raise UnpatchableError(f"{name} is {why}")
     if wide_encoding_of(before.encoded()):
         raise UnpatchableError(f"{name} is saved as UTF-16 or UTF-32")
     # A report is UTF-8, so a line can be quoted only if its bytes are that too.

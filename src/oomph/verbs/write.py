@@ -1,11 +1,11 @@
 """`oomph fit --write`: makes an edit in the user's files, in all of them or in none."""
 
-import os
 from pathlib import Path
 
 from oomph.lint.fixes import replace
 from oomph.model.edit import Edit, Text, shown_path
 from oomph.model.errors import OomphError
+from oomph.model.patches import why_not_the_jobs
 
 
 def write(edit: Edit) -> list[str]:
@@ -15,8 +15,8 @@ def write(edit: Edit) -> list[str]:
     try:
         for before in edit.files:
             name = shown_path(before.path)
-            if os.path.isabs(name):
-                raise OSError(0, "it is outside the job's folder")
+            if why := why_not_the_jobs(name):
+                raise OSError(0, f"it is {why}")
             if Path(before.path).read_bytes() != before.encoded():
                 raise OSError(0, "it has changed since the fix was tried")
         for before, after in edit.files.items():
