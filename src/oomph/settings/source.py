@@ -3,13 +3,13 @@
 import ast
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, takewhile
+from itertools import takewhile
 
-from oomph.model.edit import Text, read_text, shown_path
+from oomph.model.edit import read_text, shown_path
 from oomph.model.knob import Knob, Place, Setting, Value
 from oomph.settings.names import setting_named
+from oomph.settings.parsed import Parsed
 from oomph.settings.values import numbers_in
 
 _MOST_CHARACTERS = 500_000  # about a second's reading
@@ -30,32 +30,24 @@ _LEAVES = (ast.Name, ast.Constant, ast.expr_context)
 class Sources:
     def __init__(self, paths: Sequence[str]) -> None:
         """Of a large project, only the first of these are read."""
-        self._trees: dict[Text, ast.Module] = {}
+        self._files: list[Parsed] = []
         left = _MOST_CHARACTERS
-        for path in dict.fromkeys(map(os.path.abspath, paths)):
-            if left > 0 and (text := read_text(path)) and (tree := _parsed(text)):
-                self._trees[text] = tree
+        for path in dict.fromkeys(map(os.path.realpath, paths)):
+            if left > 0 and (text := read_text(path)) and (file := Parsed.of(text)):
+                self._files.append(file)
                 left -= len(text.contents)
 
     def knobs(self) -> list[Knob]:
-        signatures = _signatures(self._trees.values())
-        return [knob for text, tree in self._trees.items() for knob in _knobs_in(text, tree, signatures)]
+        signatures = _signatures(file.tree for file in self._files)
+        return [knob for file in self._files for knob in _knobs_in(file, signatures)]
 
     def paths_named(self) -> list[str]:
         """From the job's folder, and from each source's own."""
         paths = []
-        for text in self._trees:
+        for text in (file.text for file in self._files):
             for name in re.findall(r"[\"']([\w ./-]{1,200}\.[a-z]{3,4})[\"']", text.contents):
                 paths.append(name if os.path.isfile(name) else os.path.join(os.path.dirname(text.path), name))
         return paths
-
-
-def _parsed(text: Text) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text.contents.removeprefix("\ufeff"))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def _signatures(trees: Iterable[ast.Module]) -> Signatures:
@@ -72,15 +64,9 @@ def _signatures(trees: Iterable[ast.Module]) -> Signatures:
     return _LIBRARIES | own
 
 
-def _knobs_in(text: Text, tree: ast.Module, signatures: Signatures) -> Iterator[Knob]:
+def _knobs_in(file: Parsed, signatures: Signatures) -> Iterator[Knob]:
     """Any constant at the top level or in a class. Elsewhere, only those whose names say what they set."""
-    contents = text.contents.removeprefix("\ufeff")
-    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", contents)
-    starts = list(accumulate(map(len, lines), initial=len(text.contents) - len(contents)))
-
-    def index(line: int, column: int) -> int:
-        return starts[line - 1] + len(lines[line - 1].encode()[:column].decode())
-
+    text, tree = file.text, file.tree
     top = _top_level(tree)
     pending: list[tuple[ast.AST, str]] = [(tree, "")]
     for node, around in pending:
@@ -89,8 +75,7 @@ def _knobs_in(text: Text, tree: ast.Module, signatures: Signatures) -> Iterator[
         for name, given in (*_bindings(node), *_positional(node, signatures)):
             if not name or not given or (node not in top and not _says_what_it_sets(name, given)):
                 continue
-            start = index(given.lineno, given.col_offset)
-            place = Place(text, start, index(given.end_lineno or 0, given.end_col_offset or 0), quote='"')
+            place = Place(text, file.start(given), file.end(given), quote='"')
             if found := _value_at(given, place):
                 where = "" if node in top else f" at {shown_path(text.path)}:{given.lineno}"
                 yield Knob(name + where, *found, used_in="" if node in top else context.strip())

@@ -2,31 +2,19 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from itertools import accumulate
 
 from oomph.model.edit import Splice, Text, read_text
 from oomph.model.job import Job
 from oomph.model.usage import Invocation
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_BYTE_ORDER_MARK = "\ufeff"
-
-Located = ast.expr | ast.stmt | ast.keyword
+from oomph.settings.parsed import Located, Parsed
 
 
-class Script:
-    def __init__(self, text: Text) -> None:
-        self.text = text
-        code = text.contents.removeprefix(_BYTE_ORDER_MARK)
-        self._lines = _LINE.findall(code)
-        self._starts = list(accumulate(map(len, self._lines), initial=len(text.contents) - len(code)))
-        self.newline = next(iter(re.findall(r"\r\n?|\n", code[:10_000])), "\n")
-        # A byte that is no UTF-8 stands for one character, and so keeps every column in place.
-        with warnings.catch_warnings(action="ignore"):
-            self.tree = ast.parse(code.encode("utf-8", "replace").decode())
+class Script(Parsed):
+    @cached_property
+    def newline(self) -> str:
+        return next(iter(re.findall(r"\r\n?|\n", self.text.contents[:10_000])), "\n")
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
@@ -50,23 +38,6 @@ class Script:
     def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
         parts = (part for _, part in ast.iter_fields(self.parents[statement]) if isinstance(part, list))
         return next(part for part in parts if statement in part)
-
-    def start(self, node: Located) -> int:
-        return self._offset(node.lineno, node.col_offset)
-
-    def end(self, node: Located) -> int:
-        return self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
-
-    def _offset(self, line: int, column: int) -> int:
-        """The tree counts columns in bytes."""
-        return self._starts[line - 1] + len(self._lines[line - 1].encode("utf-8", "replace")[:column].decode())
-
-    def line_start(self, line: int) -> int:
-        return self._starts[line - 1]
-
-    def line_end(self, line: int) -> int:
-        """Before its ending."""
-        return self._starts[line - 1] + len(self._lines[line - 1].rstrip("\r\n"))
 
     def code(self, node: Located) -> str:
         return self.text.contents[self.start(node) : self.end(node)]
@@ -144,7 +115,4 @@ def scripts_of(job: Job) -> list[Script]:
 
 @lru_cache(maxsize=32)
 def _parsed(text: Text) -> Script | None:
-    try:
-        return Script(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
+    return Script.of(text)
