@@ -22,6 +22,14 @@ def test_no_advice_is_both_given_and_refused(case):
         assert finding["site"] is None or "site-packages" not in finding["site"]["file"]
 
 
+def test_an_optimizer_that_finds_no_room_for_its_slots_is_the_first_thing_to_change():
+    assert next(iter(advice(explain_text(case_log("torch-new-8"))))) == "leaner-optimizer"
+
+
+def test_a_retraced_predict_is_known_for_keras():
+    assert advice(explain_text(case_log("retrace")))["call-model-directly"]["snippet"] == "y = model(x, training=False)"
+
+
 def test_the_frameworks_hint_is_refuted_with_its_own_figures():
     report = explain_text(case_log("torch-reserved-4"))
     assert "Only 82 MiB is reserved but unused" in advice(report, "wont_help")["allocator-setting"]["why"]

@@ -25,6 +25,10 @@ class LeanerOptimizer(Change):
             return any(point.held("optimizer") for point in case.memory.high_points)
         return is_training_state(case) and case.job.training.optimizer != "GradientDescent"
 
+    def place(self, case: Case, cause: str) -> int:
+        """Before freezing layers, where it is the optimizer's own step that found no room."""
+        return 15 if case.phase == "optimizer" and not large_weight(case) else self.causes[cause]
+
     def forms(self, case: Case) -> Iterator[Form]:
         size = large_weight(case)
         if case.memory:

@@ -17,7 +17,7 @@ from oomph.stacks.script import called_name
 _USUAL_BATCH = 32
 _OF_EVERY_OPTIMIZER = {"learning_rate", "weight_decay", "clipnorm", "clipvalue", "global_clipnorm"}
 _UNEVEN = "An epoch may end in the midst of an update, which then takes the next epoch's first examples."
-_MARKS = ("keras", "model fit", "ms step", "fit generator", "max queue size")
+_MARKS = ("keras", "model fit", "ms step", "fit generator", "max queue size", "make predict function")
 
 _RECOMPUTED = """\
 class Recomputed(keras.layers.Wrapper):  # not for a block with dropout

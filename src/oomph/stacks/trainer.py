@@ -32,7 +32,8 @@ def _checkpointing_example(job: Job) -> str:
 
 
 def _precision_example(job: Job) -> str:
-    return f"TrainingArguments(output_dir, {'bf16' if job.has_bfloat16 else 'fp16'}=True)"
+    note = "  # on an RTX 30, an A100 or later, bf16=True" if job.has_bfloat16 is None else ""
+    return f"TrainingArguments(output_dir, {'bf16' if job.has_bfloat16 else 'fp16'}=True){note}"
 
 
 EXAMPLES: dict[str, Example] = {

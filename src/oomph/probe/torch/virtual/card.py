@@ -14,7 +14,7 @@ from ...dry.session import DryRun
 from .compat import torch
 
 _MIB = 1 << 20
-_CONTEXT = 400 * _MIB  # the usual one of analysis/plan/fit.py
+_CONTEXT = 400 * _MIB  # the usual one of simulate/judgement.py
 _AS_TRIED = 1.01  # times what a trial step took
 _PASSES = ("forward", "backward", "evaluation")
 _TRAINING = ("forward", "backward", "optimizer")
