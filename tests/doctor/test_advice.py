@@ -159,3 +159,7 @@ def test_each_change_is_named_in_its_own_file_and_helps_known_causes():
         assert (folder / f"{slug.replace('-', '_')}.py").exists()
         assert set(change.causes) <= set(CAUSES)
     assert not set(all_changes()) & set(HINTS)
+
+
+def test_an_empty_batch_is_no_error():
+    assert findings(training(stored("vocabulary"), batch=0))

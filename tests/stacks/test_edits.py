@@ -190,3 +190,8 @@ def test_jax_donates_only_what_each_call_replaces_and_nothing_keeps(job):
     assert "jit(update, donate_argnums=(0, 1))" in patched(stacks.edit(job(source, ("jax",)), Setting.DONATION, True))
     keeping = job(source + "    best = params\n", ("jax",))
     assert "donate_argnums=(1,)" in patched(stacks.edit(keeping, Setting.DONATION, True))
+
+
+def test_no_donation_in_a_file_with_no_import_at_its_top(job):
+    source = "def main():\n    import jax\n    @jax.jit\n    def step(w): ...\n    w = step(w)\n"
+    assert stacks.edit(job(source, ("jax",)), Setting.DONATION, True) is None

@@ -17,12 +17,11 @@ def donating(script: Script) -> Edit | None:
     if not isinstance(jit, ast.Call):  # a bare decorator
         jit_name, top = script.code(jit), script.statement_of(jit)
         new = script.replacing(jit, f"functools.partial({jit_name}, donate_argnums={places})")
-        first = next(
-            node
-            for node in script.tree.body
-            if isinstance(node, ast.Import | ast.ImportFrom) and "__future__" not in script.code(node)
-        )
-        needs_import = script.name_for("functools") != "functools" and script.start(first) < script.start(top)
+        imports = [node for node in script.tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+        first = next((node for node in imports if "__future__" not in script.code(node)), None)
+        if first is None or script.start(top) < script.start(first):
+            return None
+        needs_import = script.name_for("functools") != "functools"
         return Edit((new, script.above(first, "import functools")) if needs_import else (new,), says=says)
     if any((keyword.arg or "").startswith("donate") for keyword in jit.keywords):
         return None

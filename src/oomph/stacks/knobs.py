@@ -53,7 +53,7 @@ def _said(values: list[tuple[Knob, Value]]) -> str:
 def in_force(job: Job, setting: Setting, seen: int | None) -> Knob | None:
     """The likeliest knob that has the value which the run showed, or a multiple of it, as a batch for all GPUs has."""
     knobs = [knob for knob in job.knobs_for(setting) if knob.number]
-    if seen is None:
+    if not seen:
         return next(iter(knobs), None)
     exact = [knob for knob in knobs if knob.number == seen]
     return next(iter(exact or [knob for knob in knobs if knob.number and knob.number % seen == 0]), None)
