@@ -163,3 +163,9 @@ def test_each_change_is_named_in_its_own_file_and_helps_known_causes():
 
 def test_an_empty_batch_is_no_error():
     assert findings(training(stored("vocabulary"), batch=0))
+
+
+def test_a_small_feature_map_is_not_taken_for_the_input():
+    facts = Facts(requested_bytes=4 * GIB, capacity_bytes=8 * GIB, shape=(2000, 14, 14, 256), dtype="float32")
+    evidence = Evidence("a log", Job("tensorflow", ("tf1",)), (Symptom(Sign.ALLOCATION_FAILED, "", facts=facts),))
+    assert "7 x 7" not in remedies(evidence)["smaller-input"].summary

@@ -301,10 +301,12 @@ scores = tf.layers.conv2d(image, 5, 1)
 truth = tf.boolean_mask(labels[..., :4], labels[..., 4] > 0.5)
 loss = tf.reduce_mean(tf.abs(tf.reshape(scores[..., :4], [-1, 1, 4]) - truth[None]))
 step = tf.train.AdamOptimizer().minimize(loss)
+weights, given = tf.Variable(tf.random_normal([64, 128])), tf.placeholder(tf.float32)
 pixels, fed = np.zeros((32, 52, 52, 8)), np.zeros((32, 52, 52, 5))
 fed[0, :2, :50] = 1
 with tf.Session() as session:
     session.run(tf.global_variables_initializer())
+    session.run([weights, tf.assign(weights, given)], {given: np.ones((64, 128))})  # as Keras saves and loads
     for _ in range(5):
         session.run(step, {image: pixels, labels: session.run(scores, {image: pixels}) if sys.argv[1:] else fed})
 """

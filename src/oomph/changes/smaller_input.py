@@ -24,7 +24,7 @@ class SmallerInput(Change):
     setting = Setting.IMAGE_SIZE
 
     def applies(self, case: Case, cause: str) -> bool:
-        if case.is_cured_by_evaluating_less:
+        if case.is_cured_by_evaluating_less or case.is_after_training:
             return False
         is_sized = cause != "oversized-tensor" or case.is_traced or case.role == "activation"
         may_be_image = case.image is not None or not (case.is_traced or case.job.training.input_kind)
@@ -37,7 +37,7 @@ class SmallerInput(Change):
         image, side, memory = case.image, case.job.image_side, case.memory
         if image and memory and case.is_traced:
             yield from (_at(memory, image, longer) for longer in _sides_below(max(image)))
-        elif image:
+        elif image and (case.role == "input" or min(image) >= _COMMON_SIDE // 2):  # else it is some feature map
             yield Form(None, f"At {image[0] // 2} x {image[1] // 2} the activations are a quarter.")
         elif side:
             yield Form(None, f"From {side} to {side * 3 // 4} pixels a side saves 44% of the activations.")

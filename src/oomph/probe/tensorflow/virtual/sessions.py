@@ -92,8 +92,8 @@ class Sessions:
         answers = [machine.real.array_of(value, tensor.op.type)[()] for value, tensor in zip(results, fetches)]
         if any(not value.is_known for value in results):
             machine.run.made_up.note_read()
+        self._has_made_up_arrays |= any(map(_may_be_fed_back, results))
         if arguments:  # without any, it only reads the weights, to save them
-            self._has_made_up_arrays |= any(not v.is_known and count_of(v.shape) > _MOST_SCORES for v in results)
             self._end_if_in_vain(results)
         del holds, kept
         return answers
@@ -153,6 +153,12 @@ def _route_through(real: List[Any], fetched: List[Any], targets: List[Any], prog
     return _Route(
         fetched, targets, program, streams_among(real, targets), starts_among(real), queue_operations_among(real)
     )
+
+
+def _may_be_fed_back(result: Value) -> bool:
+    """Weights are fetched too, as they are saved or set, but no data is made from them."""
+    is_a_weight = result.buffer is not None and result.buffer.is_pinned
+    return not result.is_known and not is_a_weight and count_of(result.shape) > _MOST_SCORES
 
 
 def _is_handle(tensor: Any) -> bool:
