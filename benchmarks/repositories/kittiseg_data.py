@@ -13,7 +13,7 @@ ROAD, BACKGROUND = (255, 0, 255), (255, 0, 0)
 
 random = np.random.RandomState(0)
 ROOT.mkdir(parents=True, exist_ok=True)
-for part, count in (("train", 4), ("val", 2)):
+for part, count in (("train", 2), ("val", 1)):
     lines = []
     for number in range(count):
         photo, mask = f"{part}_{number}.jpg", f"{part}_{number}_road.png"

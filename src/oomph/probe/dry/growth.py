@@ -23,6 +23,7 @@ class Turn(NamedTuple):
     keys: range  # of the blocks born in it
     call: Tuple[int, int]
     added: Dict[int, int]  # to each list, by its id
+    handed_over: int = 0
 
 
 def maker_of(block: Block) -> Any:

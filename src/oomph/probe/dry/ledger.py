@@ -63,6 +63,7 @@ class Ledger:
         self.live_on: Dict[int, int] = Counter()  # by device
         self.high = 0  # since a loop last looked
         self.most = 0
+        self.handed_over = 0  # elements of results that the job's own code has been given to work on
         # What the job has done. `step` also counts the steps that were skipped.
         self.operations = self._work = self.backwards = self.steps = self.step = self.optimizers = 0
         self.worker = 0  # the thread that last did work

@@ -12,6 +12,7 @@ _MOST_DISTINCT = 16  # values with no order, such as names, that are each run, u
 _EXACT_RECORDS, _STRIDE, _STRIDE_IF_INDIFFERENT = 12, 1.25, 16
 _MOST_GAINS = 32
 _RECURRENCES = 3  # of the largest turn, after which it is taken for a cap
+_COSTLY = 1 << 23  # elements handed to the job in a turn, on which its own code then spends seconds
 
 
 class Path:
@@ -23,6 +24,11 @@ class Path:
         self.growth: Optional[Growth] = None
         self.releases = False  # what other turns have piled up
         self.surprises = self.top = self.tops = 0
+        self.live = 0  # bytes, after its last turn
+
+    @property
+    def is_costly(self) -> bool:
+        return self.turn is not None and self.turn.handed_over > _COSTLY
 
     @property
     def is_capped(self) -> bool:
@@ -44,10 +50,11 @@ class Paths:
         self._gains: List[int] = []
 
     def distrust(self) -> None:
-        """Something new has happened, so each path has to be seen again."""
+        """Something new has happened, so each path has to be seen again. A costly one waits until more is held."""
         self.is_changed = True
         for path in self.all.values():
-            path.is_trusted, path.run = False, {}
+            if not path.is_costly:
+                path.is_trusted, path.run = False, {}
 
     @property
     def restless(self) -> Optional[Path]:
@@ -68,6 +75,9 @@ class Paths:
             path.releases = path.releases or has_released
             follows_its_like = previous_path is path or (is_next and previous_path is None and path.turn is None)
             self._learn(path, values, turn, previous if follows_its_like else None, is_next, data_varies)
+        for other in self.all.values():
+            if other.is_costly and self._ledger.live > other.live * _TOLERANCE and not other.growth:
+                other.is_trusted = False
         self._most_live = max(self._most_live, self._ledger.live)
         self.previous, self._previous_path = turn, path
 
@@ -106,7 +116,7 @@ class Paths:
         if (is_higher or holds_more) and not is_explained:
             self.distrust()
         path.is_trusted = has_settled and not is_surprise
-        path.turn, path.values = turn, values
+        path.turn, path.values, path.live = turn, values, self._ledger.live
         for site, value in values.items():
             if type(value) is set:
                 path.run.setdefault(site, set()).update(value)
@@ -121,6 +131,8 @@ class Paths:
             run = path.run.get(site)
             if run is None:
                 return None
+            if path.is_costly and self.indifferent.get(site, 0) > 0:
+                continue
             if type(value) is set:
                 may_matter = len(run) < _MOST_DISTINCT or self.indifferent.get(site, 0) < 0
                 if may_matter and not value <= run:

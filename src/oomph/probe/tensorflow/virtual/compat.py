@@ -41,6 +41,7 @@ BEFORE_ITERATING = "_apply_debug_options"
 map_structure, flatten = _python("util.nest").map_structure, _python("util.nest").flatten
 random_seed = _python("framework.random_seed")
 _datasets, _iterators = _python("data.ops.dataset_ops"), _python("data.ops.iterator_ops")
+CONSTANT_INITIALIZER, STATE_OPERATIONS = _python("ops.init_ops").Constant, _python("ops.state_ops")
 GRADIENTS = ops._gradient_registry
 GRADIENT_FUNCTION = backprop._gradient_function.__code__
 LAYERS = (

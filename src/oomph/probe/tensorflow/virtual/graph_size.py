@@ -10,9 +10,11 @@ from ...core import sites
 from ...dry.ledger import Place
 from .. import compat as watching
 from .machine import Machine
+from .pretrained import bytes_left_out_of
 
 _STEPS_SEEN = 2  # in each of which it has to have grown; the first step builds things of its own
 _MOST_STEPS_A_TURN = 32  # less often than this, it is some rare task and not the loop itself
+_LARGEST_GRAPH = 1 << 31  # bytes
 _LEAST_ARRAY = 1024  # bytes
 _MOST_WATCHED = 32 << 20  # bytes added to the graph, which this process holds about five times over
 
@@ -21,7 +23,7 @@ class GraphSize:
     def __init__(self, machine: Machine) -> None:
         self._run, self._origins = machine.run, machine.origins
         self._versions: Any = weakref.WeakKeyDictionary()
-        self._bytes = 0
+        self._bytes = self._left_out = 0
         self._added: Dict[int, Dict[Optional[Place], int]] = {}  # by step
         self._counted: Dict[int, int] = {}  # each of those steps, with the skipped ones counted in
         self._types: Set[str] = set()
@@ -36,9 +38,11 @@ class GraphSize:
             return
         if version is None:  # a fresh graph for each trial is the right way
             self._bytes, self._added, self._saves, self._run.loops.is_costly = 0, {}, [], False
+            self._left_out = 0
         self._versions[graph], step, source_of = graph.version, self._run.ledger.steps, self._origins.finder(graph)
         for operation in watching.operations_since(graph, version or 0):
-            size = operation.node_def.ByteSize()
+            size = operation.node_def.ByteSize() + bytes_left_out_of(operation)
+            self._left_out += bytes_left_out_of(operation)
             self._bytes += size
             if step and version:
                 self._added.setdefault(step, Counter())[source_of(operation.name).place] += size
@@ -46,6 +50,8 @@ class GraphSize:
                 self._counted[step] = self._run.ledger.step
                 if operation.type == "Const" and size > _LEAST_ARRAY:
                     self._types.add(operation.outputs[0].dtype.name)
+        if self._bytes > _LARGEST_GRAPH > self._bytes - self._left_out and not step:
+            self._run.note("gap", "with its constants the graph is over 2 GB, which TensorFlow cannot write out")
         if len(self._added) > _STEPS_SEEN:
             self._run.loops.is_costly = sum(sum(lines.values()) for lines in self._added.values()) > _MOST_WATCHED
 

@@ -7,6 +7,7 @@ from .eager import Eager
 from .machine import Machine
 from .origins import Origins
 from .pipelines import Pipelines
+from .pretrained import Pretrained
 from .sessions import Sessions
 from .stops import follow_stopping_hooks
 
@@ -16,5 +17,6 @@ def install(run: DryRun, version: str) -> None:
     Sessions(machine)
     Eager(machine)
     Pipelines(machine)
+    Pretrained(run)
     follow_stopping_hooks(run)
     follow_gradients()

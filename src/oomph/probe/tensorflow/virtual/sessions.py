@@ -13,7 +13,7 @@ from .machine import Machine
 from .nodes import Program
 from .programs import Draft, upstream
 from .real import is_for_the_host, value_of_array
-from .tensors import Value, Variable, count_of
+from .tensors import Variable, count_of
 from .variables import DECLARATIONS
 
 _NEVER_REAL = re.compile(r"^(?:Save|Restore|MergeV2|ShardedFilename|Assert|Print|Optional)|Summary$")
@@ -94,14 +94,15 @@ class Sessions:
             machine.run.made_up.note_read()
         self._has_made_up_arrays |= any(map(_may_be_fed_back, results))
         if arguments:  # without any, it only reads the weights, to save them
-            self._end_if_in_vain(results)
+            self._count_handed_over(sum(count_of(value.shape) for value in results))
         del holds, kept
         return answers
 
-    def _end_if_in_vain(self, results: List[Value]) -> None:
-        """The job's own work on results as large as photographs takes minutes, and cannot change the verdict."""
+    def _count_handed_over(self, elements: int) -> None:
+        """The job's own work on results as large as photographs takes minutes, in vain if it has run out already."""
+        self._machine.run.ledger.handed_over += elements
         if self._machine.has_run_out:
-            self._given_in_vain += sum(count_of(value.shape) for value in results)
+            self._given_in_vain += elements
         if self._given_in_vain > _MOST_IN_VAIN:
             self._machine.run.end_early("the dry run was ended early, since the job had already run out of memory")
 
