@@ -12,10 +12,11 @@ from .datasets import FINDINGS
 from .nodes import Node, Unmodelled
 from .real import Real, is_for_the_host, value_of
 from .shapes import is_whole
-from .tensors import Value, Variable
+from .tensors import Value, Variable, count_of
 
 READS = ("IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional")
 _FEED = "_oomph_feed"
+_MOST_REMEMBERED = 32  # sets of arguments, for one Python function
 
 
 def apply(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
@@ -33,7 +34,10 @@ def apply(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
     if any(value.dtype.name in ("resource", "variant") and value.tensor is None for value in inputs):
         return call.computed(node, inputs) or [Value((), compat.dtypes.bool)]
     call.machine.steps.share(inputs)
-    results = (_read if operation in READS else _really)(call, node, inputs)
+    if "PyFunc" in operation and not is_known:
+        results = _python_results(call, node, inputs)
+    else:
+        results = (_read if operation in READS else _really)(call, node, inputs)
     is_from_pipeline = "GetNext" in operation or operation == "OptionalGetValue"
     if not is_known and "PyFunc" in operation and any(value.shape for value in results):
         call.note("shape", "the results of a Python function that was given made-up values")
@@ -41,6 +45,7 @@ def apply(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
         buffer = value.place(HOST, call.origin(value.shape, value.dtype), INPUTS)
         if buffer is not None:
             call.task.makes.append((buffer, ()))
+            buffer.made_by_python = value.tensor if "PyFunc" in operation and not is_known else None
         if not is_known and value.dtype.name not in ("resource", "variant"):
             value.data = value.tensor = None
     if is_from_pipeline and any(value.shape for value in results):
@@ -51,6 +56,34 @@ def apply(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
 
 def _really(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
     return call.real.execute(node, inputs, call.machine.devices.real_name(call.task.device))
+
+
+def _python_results(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
+    """Of a Python function that is given made-up values. A detector's can take a second, so it is not called again once
+    it has twice given the same shapes for the same arguments."""
+    given = [_as_first_made(call, value) for value in inputs]
+    if any(value.data is None and value.tensor is not None for value in inputs):
+        return _really(call, node, given)
+    key = tuple((value.shape, value.data is not None and hash(value.data.tobytes())) for value in inputs)
+    seen = node.results_given.setdefault(key, [])
+    if len(seen) == 2 and [t.shape for t in seen[0]] == [t.shape for t in seen[1]]:
+        return [value_of(tensor) for tensor in seen[1]]
+    results = _really(call, node, given)
+    if len(seen) < 2 and len(node.results_given) <= _MOST_REMEMBERED:
+        seen.append([value.tensor for value in results])
+    return results
+
+
+def _as_first_made(call: Call, value: Value) -> Value:
+    """What one Python function has given, the next gets unchanged, since it may check it."""
+    tensor = value.buffer.made_by_python if value.buffer is not None and not value.is_known else None
+    if (
+        tensor is None
+        or tensor.dtype != value.dtype
+        or count_of(tuple(tensor.shape.as_list())) != count_of(value.shape)
+    ):
+        return value
+    return value_of(call.real.convert(tensor.numpy().reshape(value.shape), value.dtype))
 
 
 def may_vary(shapes: Sequence[Any]) -> bool:

@@ -84,6 +84,7 @@ class KernelCall(Call):
         task = self.task
         if (value, task.device) not in self._copies:
             copy = Buffer(value.size, task.device, buffer.origin, buffer.role if not buffer.is_pinned else OTHER)
+            copy.made_by_python = buffer.made_by_python
             sender = self.barrier(list(task.after) if buffer.block is None else [])
             sender.read(buffer)
             sender.makes.append((copy, ()))

@@ -39,6 +39,7 @@ class Node:
         self.signature = (operation, repr(sorted(attributes.items())) if operation != "Const" else "")
         self.is_loop_head = False
         self.constant: Any = None
+        self.results_given: Dict[Any, List[Any]] = {}  # by a Python function, for each set of arguments
         self.shape_rules: Dict[str, Any] = {}
 
     def output_types(self) -> List[Any]:

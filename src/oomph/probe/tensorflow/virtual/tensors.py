@@ -24,13 +24,14 @@ def size_of(shape: Shape, dtype: Any) -> int:
 class Buffer:
     """Memory that several tensors may share. It is freed when nothing holds it and no operation has yet to read it."""
 
-    __slots__ = ("block", "device", "holders", "is_pinned", "origin", "readers", "role", "size")
+    __slots__ = ("made_by_python", "block", "device", "holders", "is_pinned", "origin", "readers", "role", "size")
 
     def __init__(self, size: int, device: int, origin: Origin, role: int) -> None:
         self.size, self.device, self.origin, self.role = size, device, origin, role
         self.holders = self.readers = 0
         self.is_pinned = False  # a variable's or a constant's, so that no other variable can take it over
         self.block: Optional[Block] = None
+        self.made_by_python: Any = None  # the tensor, if a Python function gave it for made-up values
 
     def allocate(self, ledger: Ledger) -> None:
         made_up.begin()
