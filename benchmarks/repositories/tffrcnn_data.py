@@ -13,7 +13,7 @@ BOX = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
 random = np.random.RandomState(0)
 for folder in ("JPEGImages", "Annotations", "ImageSets/Main"):
     (ROOT / folder).mkdir(parents=True, exist_ok=True)
-names = [f"{number:06d}" for number in range(20)]
+names = [f"{number:06d}" for number in range(16)]
 for number, name in enumerate(names):
     blotches = Image.fromarray(random.randint(0, 255, (12, 16, 3), "uint8"))
     blotches.resize(SIZES[number % len(SIZES)]).save(ROOT / f"JPEGImages/{name}.jpg")

@@ -15,13 +15,15 @@ class RaiseCap(Change):
     slug = "raise-cap"
     action = "Raise or remove the memory cap."
     results = "same"
-    causes = {"memory-cap": 10, "model-state": 80}
+    causes = {"memory-cap": 10, "model-state": 80, "activations": 5, "logits": 5, "capacity": 5}
     setting = Setting.MEMORY_CAP
 
     def applies(self, case: Case, cause: str) -> bool:
+        if case.memory and case.memory.room_without_cap:  # even if the whole card is not enough
+            return True
         if cause == "model-state":
             return case.is_on_card and large_weight(case) is not None
-        return case.is_on_card
+        return case.is_on_card and cause == "memory-cap"
 
     def forms(self, case: Case) -> Iterator[Form]:
         facts, memory = case.facts, case.memory

@@ -88,6 +88,9 @@ class Values:
         start = bench.attempt(Candidate(base))
         if not start or knob.number == 1 or harm_of(trial) > bench.most_harm or not joined([*base, trial]):
             return None
+        is_of_the_passes = knob.setting in (*_BATCHES, *_SIZES) and not self._are_named
+        if is_of_the_passes and start.memory.most_state > (start.memory.room or 0):
+            return None  # the model's state alone does not fit
         curve = self._search(base, knob, start, MOST_TRIALS)
         proposal = _lowered(knob, curve.best or min(curve.readings))
         outcome = bench.attempt(Candidate([*base, proposal])) if len(curve.readings) > 1 else None

@@ -24,6 +24,7 @@ class Turn(NamedTuple):
     call: Tuple[int, int]
     added: Dict[int, int]  # to each list, by its id
     handed_over: int = 0
+    is_steered: bool = False  # a test in it was sent its other way
 
 
 def maker_of(block: Block) -> Any:

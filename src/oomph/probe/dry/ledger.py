@@ -63,6 +63,7 @@ class Ledger:
         self.live_on: Dict[int, int] = Counter()  # by device
         self.high = 0  # since a loop last looked
         self.most = 0
+        self.assumptions = 0  # how often a test has been sent its other way
         self.handed_over = 0  # elements of results that the job's own code has been given to work on
         # What the job has done. `step` also counts the steps that were skipped.
         self.operations = self._work = self.backwards = self.steps = self.step = self.optimizers = 0
@@ -105,6 +106,7 @@ class Ledger:
 
     def assume(self, test: Place, is_lasting: bool) -> None:
         """What follows, to the next step or for good, happens only if this test goes the way that it was made to."""
+        self.assumptions += 1
         if self._assumed is None or self._assumed[1] is not None:
             self._assumed = (test, None if is_lasting else self.steps)
         self.marks.append(dict(self.marks[-1], step=self.step, empties_cache=False, assumes=self._assumed[0]))

@@ -146,7 +146,7 @@ class Loop:
         self._first_reads = {id(feed): feed.reads for feed in loops.feeds} if loops.feeds else {}
         self._work, self._pass = ledger.work, Pass(self.samples, self.schedule)
         self._start: Any = (0, ledger.step, ledger.live, None, ledger.next_key)
-        self._handed_over = ledger.handed_over
+        self._handed_over, self._assumptions = ledger.handed_over, ledger.assumptions
         self.high = ledger.live
         self.items = Items(iterable)
         loops.readings.clock += 1
@@ -196,7 +196,7 @@ class Loop:
         self.loops.share_peak()
         self.high = ledger.live
         self._start = (self.turn, ledger.step, ledger.live, census(ledger), ledger.next_key)
-        self._handed_over = ledger.handed_over
+        self._handed_over, self._assumptions = ledger.handed_over, ledger.assumptions
 
     def measure_turn(self, added: Dict[int, int]) -> Turn:
         ledger = self.ledger
@@ -210,8 +210,9 @@ class Loop:
         call = ledger.trained if ledger.backwards > self.first.backwards else ledger.call
         keys = range(key, ledger.next_key)
         turns = max(self.turn - turn, 1)
-        rise, handed_over = self.high - live, ledger.handed_over - self._handed_over
-        return Turn(turns, ledger.step - step, rise, ledger.live - live, gained, keys, call, added, handed_over)
+        measured = Turn(turns, ledger.step - step, self.high - live, ledger.live - live, gained, keys, call, added)
+        is_steered = ledger.assumptions > self._assumptions
+        return measured._replace(handed_over=ledger.handed_over - self._handed_over, is_steered=is_steered)
 
     def feeds(self, real_turns: int, has_left: bool = True) -> List[Tuple[Feed, int]]:
         """Those that its own turns read, and how many batches each turn takes."""

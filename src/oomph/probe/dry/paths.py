@@ -101,11 +101,12 @@ class Paths:
                 if is_moot or len(changed) <= 2:
                     self.indifferent[site] = self.indifferent.get(site, 0) + 1 if is_moot else -1
         is_explained = data_varies or any(self.indifferent.get(site, 0) <= 0 for site in changed)
-        is_higher = earlier is not None and turn.rise > path.top * _TOLERANCE
+        is_higher = earlier is not None and path.tops > 0 and turn.rise > path.top * _TOLERANCE
         is_surprise = like is not None and not is_explained and (turn.call != like.call or is_higher)
         path.surprises += is_surprise and earlier is not None
-        path.tops = 1 if is_higher else path.tops + (turn.rise * _TOLERANCE >= path.top)
-        path.top = max(path.top, turn.rise)
+        if not turn.is_steered:  # else its size may be one that no real turn has
+            path.tops = 1 if is_higher else path.tops + (turn.rise * _TOLERANCE >= path.top)
+            path.top = max(path.top, turn.rise)
 
         growth = Growth(self._ledger, earlier, turn, is_next and like is earlier, self._gains) if earlier else None
         path.growth = growth if growth and growth.bytes else None
@@ -115,7 +116,7 @@ class Paths:
         holds_more = turn.gain > 0 and path.growth is None and self._ledger.live > self._most_live * _TOLERANCE
         if (is_higher or holds_more) and not is_explained:
             self.distrust()
-        path.is_trusted = has_settled and not is_surprise
+        path.is_trusted = has_settled and (not is_surprise or (path.surprises > 1 and path.is_capped))
         path.turn, path.values, path.live = turn, values, self._ledger.live
         for site, value in values.items():
             if type(value) is set:
