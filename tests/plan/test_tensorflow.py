@@ -369,3 +369,26 @@ def test_a_job_that_has_run_out_is_not_left_to_work_on_huge_results(plan_v1):
     """)
     assert report["verdict"] == "does-not-fit" and "at least" in report["summary"]
     assert report["plan"]["error"] is None and "ended early" in report["plan"]["doubts"][0]
+
+
+def test_an_old_detector_is_planned_through_its_python_functions_and_its_varying_images(plan_v1):
+    report = plan_v1("""
+        image = tf.placeholder(tf.float32, [1, None, None, 3])
+        weights = tf.get_variable("w", [3, 3, 3, 65536], initializer=tf.constant_initializer(np.ones((3, 3, 3, 65536))))
+        scores = tf.nn.conv2d(image, weights, 1, "SAME")
+        def checked(boxes):
+            assert (boxes == 7).all()
+            return boxes
+        boxes = tf.py_func(lambda _: np.full(10, 7, "float32"), [tf.reduce_max(scores)], tf.float32)
+        boxes = tf.py_func(checked, [tf.reshape(boxes, [2, 5])], tf.float32)
+        step = tf.train.GradientDescentOptimizer(1).minimize(tf.reduce_sum(scores) * tf.reduce_sum(boxes))
+        assert tf.get_default_graph().as_graph_def().ByteSize() < 1 << 20
+        sides = (np.int64(side) for side in np.random.RandomState(0).choice([24, 32, 40], 5000))
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            for turn in range(5000):
+                session.run(step, {image: np.ones((1, 24, sides.send(None), 3))})
+    """)
+    assert report["verdict"] == "fits", report["summary"]
+    assert report["plan"]["steps"] == 5000 > 10 * report["plan"]["steps_run"]
+    assert report["peak"]["by_role"]["parameters"] == 27 * 65536 * 4

@@ -166,6 +166,7 @@ class Record(Struct, frozen=True):
     growths: list[Growth]
     unreached: list[Unreached]
     has_steered: bool = False  # a test of a made-up value was made to go its other way
+    was_ended_early: bool = False  # so its steps are not all that the job takes
     rank: int | None = None
     world_size: int = 1
     framework: str | None = None

@@ -87,6 +87,8 @@ class Bench:
         why = how_updates_differ(self.job.training, outcome.training)
         if not why or any(proposal.loss is Loss.BATCH for proposal in candidate.proposals):
             return candidate
+        if self.job.training.updates is None and candidate.harm[1] > Loss.BATCH:
+            return candidate  # there is nothing to compare with, and no grade to lose
         *others, last = candidate.proposals
         last = replace(last, results="different", loss=max(last.loss, Loss.BATCH), caveats=(why, *last.caveats))
         return Candidate([*others, last], candidate.depth, candidate.place)

@@ -104,6 +104,7 @@ class DryRun:
     def end_early(self, why: str) -> NoReturn:
         """What was not reached is a doubt."""
         self.note("gap", why)
+        self.facts["was_ended_early"] = True
         self.save()
         self._exit(0)
 

@@ -68,7 +68,7 @@ def _training(record: Record) -> Training:
             weights[record.origins[block.origin].dtype] += block.size
     return Training(
         input_shape=max((mark.input for mark in record.marks if mark.phase == "forward"), key=prod, default=()),
-        updates=record.steps,
+        updates=None if record.was_ended_early else record.steps,
         passes_per_update=record.usage.passes_per_update,
         precision=_precision(record),
         weight_type=max(weights, key=weights.__getitem__, default=None) or None,

@@ -12,7 +12,7 @@ from .datasets import FINDINGS
 from .nodes import Node, Unmodelled
 from .real import Real, is_for_the_host, value_of
 from .shapes import is_whole
-from .tensors import Value, Variable, count_of
+from .tensors import Value, Variable
 
 READS = ("IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional")
 _FEED = "_oomph_feed"
@@ -45,8 +45,8 @@ def apply(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
         buffer = value.place(HOST, call.origin(value.shape, value.dtype), INPUTS)
         if buffer is not None:
             call.task.makes.append((buffer, ()))
-            buffer.made_by_python = value.tensor if "PyFunc" in operation and not is_known else None
         if not is_known and value.dtype.name not in ("resource", "variant"):
+            value.made_by_python = value.tensor if "PyFunc" in operation else None
             value.data = value.tensor = None
     if is_from_pipeline and any(value.shape for value in results):
         call.batch += [value.shape for value in results]
@@ -76,12 +76,8 @@ def _python_results(call: Call, node: Node, inputs: List[Value]) -> List[Value]:
 
 def _as_first_made(call: Call, value: Value) -> Value:
     """What one Python function has given, the next gets unchanged, since it may check it."""
-    tensor = value.buffer.made_by_python if value.buffer is not None and not value.is_known else None
-    if (
-        tensor is None
-        or tensor.dtype != value.dtype
-        or count_of(tuple(tensor.shape.as_list())) != count_of(value.shape)
-    ):
+    tensor = value.made_by_python
+    if tensor is None:
         return value
     return value_of(call.real.convert(tensor.numpy().reshape(value.shape), value.dtype))
 

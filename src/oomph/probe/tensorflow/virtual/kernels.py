@@ -84,7 +84,6 @@ class KernelCall(Call):
         task = self.task
         if (value, task.device) not in self._copies:
             copy = Buffer(value.size, task.device, buffer.origin, buffer.role if not buffer.is_pinned else OTHER)
-            copy.made_by_python = buffer.made_by_python
             sender = self.barrier(list(task.after) if buffer.block is None else [])
             sender.read(buffer)
             sender.makes.append((copy, ()))
@@ -92,7 +91,7 @@ class KernelCall(Call):
         copied, sender = self._copies[value, task.device]
         task.after.append(sender)
         received = Value(value.shape, value.dtype, copied, value.data, value.tensor)
-        received.recipe = value.recipe
+        received.recipe, received.made_by_python = value.recipe, value.made_by_python
         return received
 
     def _results(self, node: Node, inputs: List[Value], program: Program, turn: int) -> List[Any]:
@@ -160,6 +159,8 @@ class KernelCall(Call):
             viewed = reuse.viewed(node, inputs, shape)
             if viewed >= 0:
                 value = Value(shape, dtype, inputs[viewed].buffer)
+                if count_of(shape) == count_of(inputs[viewed].shape) and dtype == inputs[viewed].dtype:
+                    value.made_by_python = inputs[viewed].made_by_python
             else:
                 over = [inputs[position] for position in reuse.overwritable(node, index, len(inputs), is_on_cpu)]
                 value = self.make(shape, dtype, over)

@@ -24,14 +24,13 @@ def size_of(shape: Shape, dtype: Any) -> int:
 class Buffer:
     """Memory that several tensors may share. It is freed when nothing holds it and no operation has yet to read it."""
 
-    __slots__ = ("made_by_python", "block", "device", "holders", "is_pinned", "origin", "readers", "role", "size")
+    __slots__ = ("block", "device", "holders", "is_pinned", "origin", "readers", "role", "size")
 
     def __init__(self, size: int, device: int, origin: Origin, role: int) -> None:
         self.size, self.device, self.origin, self.role = size, device, origin, role
         self.holders = self.readers = 0
         self.is_pinned = False  # a variable's or a constant's, so that no other variable can take it over
         self.block: Optional[Block] = None
-        self.made_by_python: Any = None  # the tensor, if a Python function gave it for made-up values
 
     def allocate(self, ledger: Ledger) -> None:
         made_up.begin()
@@ -47,7 +46,7 @@ class Buffer:
 class Value:
     """`data` is a NumPy array if the contents are known. `tensor` is a real one, and `content` what a handle is for."""
 
-    __slots__ = ("buffer", "content", "data", "dtype", "formula", "recipe", "shape", "tensor")
+    __slots__ = ("buffer", "content", "data", "dtype", "formula", "made_by_python", "recipe", "shape", "tensor")
 
     def __init__(
         self,
@@ -61,6 +60,7 @@ class Value:
         self.shape, self.dtype, self.buffer = shape, dtype, buffer
         self.data, self.tensor, self.content = data, tensor, content
         self.recipe: Any = None  # a fed array too large to follow, or how this comes from such: see `recipes`
+        self.made_by_python: Any = None  # the tensor, if a Python function gave it for made-up values
         self.formula: Any = None  # how a number follows from a counter: see `steps`
 
     @property
