@@ -148,6 +148,9 @@ def _effect(case: Case, proposal: Proposal) -> Iterator[str]:
     if before and after and after.peak.bytes < before.peak.bytes:
         verdict = "" if after.safe_room is None else _ENOUGH if after.is_safe else ", which is not enough"
         yield f"Tensors would fall to {format_bytes(after.peak.bytes)}{verdict} (inferred)."
+    elif before and after and (after.safe_room or 0) > (before.safe_room or 0):
+        verdict = _ENOUGH if after.is_safe else ", which is not enough"
+        yield f"Tensors would have {format_bytes(after.safe_room or 0)}{verdict} (inferred)."
 
 
 def with_next_step(case: Case, findings: list[Finding], options: Sequence[str] = ()) -> list[Finding]:

@@ -35,6 +35,7 @@ class Setting(Enum):
     PREDICTIONS_ON_HOST = "predictions-on-host"  # True: what evaluation gathers leaves the card after each batch
     MEMORY_CAP = "memory-cap"  # None: lifted
     GROWING_ALLOCATOR = "growing-allocator"  # True: the allocator that loses least between its pieces
+    FED_WEIGHTS = "fed-weights"  # "file:line", where arrays are assigned to variables as constants
     DONATION = "donation"  # True: a compiled step writes over its old state
     WORKERS = "workers"  # of the loader
     WORK = "work"  # steps, epochs, the size of a data set, a seed: lowering one is no remedy

@@ -8,7 +8,7 @@ from oomph.model.job import Job
 from oomph.model.knob import Setting
 from oomph.stacks import knobs, remedies
 from oomph.stacks.base import Clues, Example, Stack
-from oomph.stacks.script import scripts_of
+from oomph.stacks.script import script_at, scripts_of
 
 _SESSION_MARKS = ("client session py", "sess run", "session run", "caused by op", "graph def", "feed dict")
 _EAGER_MARKS = ("eager", "tf function", "graph execution error", "op inference", "keras src")
@@ -62,9 +62,29 @@ def memory_cap(job: Job, _: None) -> Iterator[Edit]:
         yield Edit(tuple(splices), says=f"{name} to 0, which sets no limit")
 
 
+def fed_weights(job: Job, place: str) -> Iterator[Edit]:
+    """A statement that only runs an assignment, written in either of its two ways, becomes a `load`."""
+    path, _, line = place.rpartition(":")
+    script = script_at(path)
+    for node in ast.walk(script.tree) if script else ():
+        if not (isinstance(node, ast.Expr) and node.lineno <= int(line) <= (node.end_lineno or 0)):
+            continue
+        match node.value:
+            case ast.Call(ast.Attribute(session, "run"), [ast.Call(ast.Attribute(owner, "assign"), given, [])], []):
+                assert script
+                variable, *arrays = given if len(given) == 2 else [owner, *given]
+                if len(arrays) == 1 and isinstance(variable, ast.Name | ast.Attribute | ast.Subscript | ast.Call):
+                    load = f"{script.code(variable)}.load({script.code(arrays[0])}, {script.code(session)})"
+                    yield Edit((script.replacing(node.value, load),), says="load in place of assign")
+
+
 STACK = Stack(
     name="tf1",
     is_used=is_used,
     examples=EXAMPLES,
-    editors={Setting.EVALUATION_BATCH: evaluation_batch, Setting.MEMORY_CAP: memory_cap},
+    editors={
+        Setting.EVALUATION_BATCH: evaluation_batch,
+        Setting.MEMORY_CAP: memory_cap,
+        Setting.FED_WEIGHTS: fed_weights,
+    },
 )
