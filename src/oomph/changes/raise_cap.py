@@ -30,7 +30,7 @@ class RaiseCap(Change):
         if memory and memory.room_without_cap:
             gain = memory.room_without_cap - (memory.room or 0)
             lifted = replace(memory, room=memory.room_without_cap, safe_room=(memory.safe_room or 0) + gain)
-            yield Form(None, f"That gives it {format_bytes(gain)} more.", lifted, gain)
+            yield Form(None, f"That gives it {format_bytes(gain)} more.", lifted, min(gain, memory.peak.bytes))
         elif facts.allowed_bytes and facts.capacity_bytes:
             gain = min(facts.capacity_bytes - facts.allowed_bytes, facts.free_bytes or facts.capacity_bytes)
             yield Form(None, f"That gives it at most {format_bytes(gain)} more.", saves_bytes=gain)
