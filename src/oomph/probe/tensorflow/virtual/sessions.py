@@ -13,7 +13,7 @@ from .machine import Machine
 from .nodes import Program
 from .programs import Draft, upstream
 from .real import is_for_the_host, value_of_array
-from .tensors import Variable, count_of
+from .tensors import Value, Variable, count_of
 from .variables import DECLARATIONS
 
 _NEVER_REAL = re.compile(r"^(?:Save|Restore|MergeV2|ShardedFilename|Assert|Print|Optional)|Summary$")
