@@ -51,7 +51,7 @@ def _taken(step: re.Match[str], folder: Path, variables: dict[str, str]) -> str:
     answer = done.stdout.replace(f"{folder}{os.sep}", "")
     if is_oomphs:
         print(done.stderr + answer, end="")
-        answer = shortened(answer)
+        answer = shortened(answer.partition("\n\n  Steps")[0])  # notes follow, with the time in them
     elif step["answer"]:
         print(answer, end="")
     print(

@@ -326,7 +326,7 @@ def test_a_custom_operation_of_unknown_size_is_one_doubt_at_the_users_line():
     report = planned("--gpu", "t4", "--", sys.executable, JOBS / "custom_operations.py", "unknown")
     assert report["verdict"] == "cannot-tell"
     [doubt] = report["plan"]["doubts"]
-    assert "custom operation Pool gives" in doubt and doubt.endswith("custom_operations.py:35")
+    assert "custom operation Pool gives" in doubt and doubt.endswith("custom_operations.py:34")
     assert report["plan"]["steps_run"] == 1
 
 

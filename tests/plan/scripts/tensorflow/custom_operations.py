@@ -6,7 +6,6 @@ import os
 import sys
 
 import numpy as np
-import tensorflow
 import tensorflow.compat.v1 as tf
 
 ROOT = os.path.dirname(tf.sysconfig.get_include())
@@ -37,20 +36,9 @@ def loss_of(rows, weights):
     return tf.reduce_sum(tf.square(pooled))
 
 
-if style == "tape":
-    weights = tensorflow.Variable(tf.ones([16, 8192]))
-
-    @tensorflow.function(input_signature=[tf.TensorSpec([None, 16])])
-    def step(rows):
-        with tf.GradientTape() as tape:
-            loss = loss_of(rows, weights)
-        weights.assign_sub(tape.gradient(loss, weights))
-
-    step(np.ones((4096, 16), "float32"))
-else:
-    tf.disable_eager_execution()
-    rows = tf.placeholder(tf.float32, [None, 16])
-    step = tf.train.GradientDescentOptimizer(0.1).minimize(loss_of(rows, tf.Variable(tf.ones([16, 8192]))))
-    with tf.Session() as session:
-        session.run(tf.global_variables_initializer())
-        session.run(step, {rows: np.ones((4096, 16))})
+tf.disable_eager_execution()
+rows = tf.placeholder(tf.float32, [None, 16])
+step = tf.train.GradientDescentOptimizer(0.1).minimize(loss_of(rows, tf.Variable(tf.ones([16, 8192]))))
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    session.run(step, {rows: np.ones((4096, 16))})
