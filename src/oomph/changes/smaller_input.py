@@ -24,7 +24,7 @@ class SmallerInput(Change):
     setting = Setting.IMAGE_SIZE
 
     def applies(self, case: Case, cause: str) -> bool:
-        if case.is_cured_by_evaluating_less or case.is_after_training:
+        if case.is_cured_by_evaluating_less or case.is_after_training or case.is_whole_set:
             return False
         is_sized = cause != "oversized-tensor" or case.is_traced or case.role == "activation"
         may_be_image = case.image is not None or not (case.is_traced or case.job.training.input_kind)
