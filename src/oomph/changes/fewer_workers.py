@@ -23,7 +23,7 @@ class FewerWorkers(Change):
         if cause == "shared-memory":
             return case.symptom.detail != "NCCL"
         if cause == "memory-cap":
-            return case.job.windows and not case.facts.allowed_bytes and bool(case.facts.free_bytes)
+            return case.may_be_windows_limit
         return case.symptom.sign is Sign.PAGES_COPIED
 
     def place(self, case: Case, cause: str) -> int:

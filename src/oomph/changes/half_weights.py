@@ -10,8 +10,6 @@ from oomph.model.memory import Holding
 from oomph.model.proposal import Loss
 from oomph.model.units import format_bytes
 
-_HAS_BFLOAT16 = (8, 0)
-
 
 class HalfWeights(Change):
     slug = "half-weights"
@@ -30,8 +28,8 @@ class HalfWeights(Change):
         return case.phase == "setup" and large_weight(case) is None
 
     def forms(self, case: Case) -> Iterator[Form]:
-        card, in_use = case.job.card, case.facts.in_use_bytes
-        dtype = "float16" if card and card.capability and card.capability < _HAS_BFLOAT16 else "bfloat16"
+        in_use = case.facts.in_use_bytes
+        dtype = "float16" if case.job.has_bfloat16 is False else "bfloat16"
         if dtype == "float16" and is_training_state(case):
             return  # its updates would underflow
         if case.memory and case.is_traced:

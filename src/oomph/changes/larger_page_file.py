@@ -15,5 +15,5 @@ class LargerPageFile(Change):
 
     def applies(self, case: Case, cause: str) -> bool:
         if cause == "memory-cap":
-            return case.job.windows and not case.facts.allowed_bytes and bool(case.facts.free_bytes)
+            return case.may_be_windows_limit
         return case.symptom.sign is Sign.COMMIT_LIMIT or (case.job.windows and case.symptom.sign in _REFUSED)

@@ -66,6 +66,11 @@ class Case:
         return self.symptom.sign not in IN_RAM and self.symptom.device != "CPU"
 
     @property
+    def may_be_windows_limit(self) -> bool:
+        """The card had room and no cap is named. On Windows its memory also counts against RAM and the page file."""
+        return self.job.windows and not self.facts.allowed_bytes and bool(self.facts.free_bytes)
+
+    @property
     def is_on_cuda(self) -> bool:
         return self.is_on_card and self.symptom.device not in ("MPS", "TPU", "XPU")
 

@@ -19,6 +19,9 @@ class Text(Struct, frozen=True):
     contents: str
     encoding: str = "utf_8"
 
+    def line_at(self, offset: int) -> int:
+        return self.contents.count("\n", 0, offset) + 1
+
     def encoded(self) -> bytes:
         return self.contents.encode(self.encoding)
 

@@ -42,7 +42,7 @@ def detached(site: Site, holder: str, paths: Sequence[str]) -> Edit | None:
 
 
 def _place_of(splice: Splice) -> str:
-    line = splice.text.contents.count("\n", 0, splice.start) + 1
+    line = splice.text.line_at(splice.start)
     return f"{shown_path(splice.text.path)}:{line}"
 
 

@@ -43,7 +43,7 @@ def _nearest_first(knobs: tuple[Knob, ...], site: Site | None) -> tuple[Knob, ..
 
 
 def _line_of(knob: Knob) -> int:
-    return knob.place.text.contents.count("\n", 0, knob.place.start) + 1
+    return knob.place.text.line_at(knob.place.start)
 
 
 def _is_twin(knob: Knob, other: Knob) -> bool:
