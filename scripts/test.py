@@ -1,6 +1,7 @@
 """Sets up everything that the tests need, then runs them. Arguments go to pytest.
 
 With --quick it installs no framework, and runs only the tests that need none (see tests/quick.py).
+With --wide it also installs some 7 GB of libraries, and runs the tests that CI has no time for (see tests/wide.py).
 """
 
 import compileall
@@ -13,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-MAIN, TF1 = ROOT / ".venv", ROOT / ".venv-tf1"
+MAIN, TF1, LIBRARIES = ROOT / ".venv", ROOT / ".venv-tf1", ROOT / ".venv-libraries"
 
 
 def python_in(environment: Path) -> Path:
@@ -34,6 +35,12 @@ def set_up_tensorflow_1() -> None:
         create = ["create", "-qy", "-p", TF1, "--override-channels", "-c", "conda-forge", "python=3.7", "pip"]
         subprocess.run([micromamba, *create], check=True)
     install(TF1, "tensorflow==1.15.5", "protobuf<3.21")
+
+
+def set_up_libraries() -> None:
+    if not python_in(LIBRARIES).exists():
+        venv.create(LIBRARIES, with_pip=True)
+    install(LIBRARIES, "--requirement", "tests/libraries/requirements.txt")
 
 
 def set_up_everything() -> None:
@@ -58,6 +65,8 @@ def main() -> int:
             install(MAIN, "--editable", ".[dev]")
         else:
             set_up_everything()
+        if "--wide" in sys.argv[1:]:
+            set_up_libraries()
     except subprocess.CalledProcessError:
         print("Setting up failed; the installer's message is above.", file=sys.stderr)
         return 2

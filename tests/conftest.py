@@ -4,7 +4,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.quick"]
+pytest_plugins = ["tests.quick", "tests.wide"]
 
 os.environ["COLUMNS"] = "80"  # text is wrapped to it, so it must not vary with the terminal
 
