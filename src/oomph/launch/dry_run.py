@@ -55,6 +55,7 @@ class Options:
     shows_output: bool = False
     runs_out: bool = True  # whether a job that is ready to catch an out-of-memory error is given one
     computes: tuple[str, ...] = ()  # operations that an earlier run wanted the true values of
+    stand_ins: tuple[str, ...] = ()  # packages that an earlier run failed without
     skips: Literal["all", "training", "inner", "none"] = "all"  # the loops in which turns may be skipped
     steers: bool = True  # whether a test of a made-up value may be made to go its other way
     judges_ram: bool = False  # a cache of unknown size is then read, to size it
@@ -105,6 +106,7 @@ class Stage:
             "gpus": options.gpus,
             "runs_out": options.runs_out,
             "computes": options.computes,
+            "stand_ins": options.stand_ins,
             "steps": options.steps,
             "skips": options.skips,
             "steers": options.steers,

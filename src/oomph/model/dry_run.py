@@ -15,9 +15,10 @@ from oomph.model.usage import Usage
 # branch, number, shape: made-up values steered one. aside: a branch whose sides were both run, or are harmless.
 # estimate: a size by formula. generation: one that was taken to its length limit.
 # compounding: a test of a made-up value, under which a size is changed again and again.
+# assumption: a sentence that says what stood in for a library, or for its files.
 NoteKind = Literal[
     "branch", "aside", "compounding", "number", "shape", "estimate", "generation", "compiled", "unmodelled", "gap",
-    "refusal",
+    "refusal", "assumption",
 ]  # fmt: skip
 _BUFFERS = {
     "cache": "the cache",

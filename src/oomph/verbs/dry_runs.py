@@ -32,6 +32,7 @@ __all__ = ["DryRuns", "Options", "Request", "Say", "cards_named", "common_cards"
 _COMMON = ("rtx 4060", "rtx 3060", "t4", "l4", "rtx 4090", "rtx 5090", "a100 40gb", "l40s", "a100 80gb", "h100", "h200")
 _USUAL_CAPABILITY = (8, 0)
 _MOST_STEPS_RUN_WHOLE, _MOST_EPOCHS_RUN = 2000, 200
+_STAND_INS = {"flash_attn": r"flash[_-]attn|flash[ _-]?attention.*(?:install|available)", "xformers": "xformers"}
 
 Say = Callable[[str], None]
 
@@ -101,6 +102,10 @@ def _run_until_settled(
     if card is not cards[-1] and not options.on_cpu:
         notes.append("No card was named, so kernels were chosen as for an A100. An older card may need more.")
     run = dry_run(as_typed(command), card, options, say)
+    while package := _package_wanted(run, options):
+        say(f"the job needs {package}, which needs a GPU; trying again, with a stand-in")
+        options = replace(options, stand_ins=(*options.stand_ins, package))
+        run = dry_run(run.command, card, options, say)
     wanted = sorted({operation for record in run.records for operation in record.wanted})
     if wanted and not run.stopped_because:
         say("the data's values decide a size; trying again, with those computed")
@@ -116,6 +121,15 @@ def _run_until_settled(
         say(f"the job failed after {why}; trying again without that")
         run = dry_run(run.command, card, options, say)
     return msgspec.structs.replace(catching.without_failed_attempts(run), notes=(*notes, *run.notes)), options
+
+
+def _package_wanted(run: DryRun, options: Options) -> str | None:
+    """One that the job failed without, and that a dry run can stand in for."""
+    if options.on_cpu or not run.status or run.stopped_because:
+        return None
+    failure = "\n".join(record.error.text for record in run.records if record.error) or run.output
+    named = (package for package, pattern in _STAND_INS.items() if re.search(pattern, failure, re.I))
+    return next((package for package in named if package not in options.stand_ins), None)
 
 
 def _stand_in(cards: tuple[Device, ...]) -> Device:

@@ -13,7 +13,7 @@ from oomph.model.words import ending
 from oomph.simulate.judgement import Judgement
 from oomph.sources.dry_run import catching
 
-_FOREIGN_KERNELS = re.compile(r"\b(triton|bitsandbytes|flash_attn|xformers|deepspeed|apex|transformer_engine|cupy)\b")
+_FOREIGN_KERNELS = re.compile(r"\b(apex|transformer_engine|cupy|vllm)\b")
 _MOST_OPERATIONS = 3
 _LONGEST_JOB = 10_000_000  # steps; growth that takes longer than this to fill the card is no obstacle
 
@@ -153,6 +153,8 @@ def notes_of(run: DryRun) -> list[str]:
                 notes.append(
                     "torch.compile was planned as eager code. Compiled code usually needs less, but not always."
                 )
+            elif note.kind == "assumption":
+                notes.append(note.text)
             elif note.kind == "estimate":
                 notes.append(f"The size of {note.text} is uncertain, so the range is wider.")
             elif note.kind == "generation":

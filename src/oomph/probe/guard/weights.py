@@ -5,7 +5,7 @@ import pickle
 import struct
 import sys
 import threading
-from typing import Any, Dict
+from typing import Any, Callable, Dict
 
 from . import made_up
 from .patching import Function, around
@@ -51,14 +51,19 @@ def _has_data(tensor: Any) -> bool:
 
 
 def _save_file(original: Function, tensors: Any, filename: Any, metadata: Any = None, **options: Any) -> None:
-    """The format is a header and then the bytes, so what has no data can be left as a hole in the file."""
     torch = sys.modules["torch"]
     is_valid = isinstance(tensors, dict) and all(isinstance(tensor, torch.Tensor) for tensor in tensors.values())
     if is_valid and not all(getattr(tensor, "oomph_is_true", lambda: True)() for tensor in tensors.values()):
         made_up.begin()
     if not is_valid or all(_has_data(tensor) for tensor in tensors.values()):
         original(tensors, filename, metadata, **options)
-        return
+    else:
+        write_safetensors(tensors, filename, metadata, _has_data)
+
+
+def write_safetensors(tensors: Any, filename: Any, metadata: Any, has_data: Callable[[Any], bool]) -> None:
+    """The format is a header and then the bytes, so what has no data can be left as a hole in the file."""
+    torch = sys.modules["torch"]
     header: Dict[str, Any] = {"__metadata__": metadata} if metadata else {}
     end = 0
     for name, tensor in sorted(tensors.items(), key=lambda item: -item[1].element_size()):  # which keeps each aligned
@@ -70,7 +75,7 @@ def _save_file(original: Function, tensors: Any, filename: Any, metadata: Any = 
     with open(filename, "wb") as file:
         base = file.write(struct.pack("<Q", len(text)) + text)
         for name, tensor in tensors.items():
-            if _has_data(tensor) and tensor.numel():
+            if has_data(tensor) and tensor.numel():
                 file.seek(base + header[name]["data_offsets"][0])
                 file.write(tensor.detach().contiguous().reshape(-1).view(torch.uint8).cpu().numpy())
         file.truncate(base + end)

@@ -5,12 +5,14 @@ from typing import Any, Callable, List
 
 from ...dry.session import DryRun
 from . import library_usage
+from .addons import Addons
 
 _OLDEST = (2, 10)
 
 
 def attach(run: DryRun) -> None:
     for_keras: List[Callable[[Any], None]] = []
+    addons = Addons(run)
 
     def on_import(torch: Any) -> None:
         run.facts["framework"] = f"torch {torch.__version__}"
@@ -23,7 +25,7 @@ def attach(run: DryRun) -> None:
         try:
             from .install import install
 
-            for_keras.append(install(run))
+            for_keras.append(install(run, addons))
         except Exception as error:
             run.refuse(f"oomph's virtual device does not work with this PyTorch ({type(error).__name__}: {error})")
 

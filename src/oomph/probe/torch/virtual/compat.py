@@ -91,6 +91,18 @@ def operator(name: str) -> Any:
     return getattr(getattr(aten, packet, None), overload or "default", None)
 
 
+def library_operator(name: str) -> Any:
+    """From a name such as `bitsandbytes::dequantize_4bit.out`."""
+    namespace, _, rest = name.partition("::")
+    packet, _, overload = rest.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
+
+
+def stand_in_for(name: str, kernel: Any) -> None:
+    """For a library's operation. Those that `kernel` runs are caught in their turn."""
+    register(name, kernel, _KEY_NAME)
+
+
 def _has_kernel(name: str, key: str) -> bool:
     return bool(_C._dispatch_has_kernel_for_dispatch_key(name, key))
 

@@ -68,7 +68,8 @@ def attach(run: DryRun, memory: Memory) -> None:
     torch.backends.cuda.is_built = lambda: True
     # The fused path of nn.Transformer hides its temporaries. The ordinary one has much the same, in plain sight.
     torch.backends.mha.set_fastpath_enabled(False)
-    compat.patch_cuda_bindings(torch.device("cuda"), {"_cuda_clearCublasWorkspaces": _nothing})
+    bindings = {"_cuda_clearCublasWorkspaces": _nothing, "_cuda_getCurrentRawStream": lambda index: 0}
+    compat.patch_cuda_bindings(torch.device("cuda"), bindings)
     numbered = ModuleType(compat.NUMBERED)
     vars(numbered).update(answers, _is_in_bad_fork=lambda: False)
     compat.make_numbered_devices_work(numbered)

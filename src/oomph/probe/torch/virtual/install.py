@@ -21,6 +21,8 @@ from . import (
     trainers,
     usage,
 )
+from .addons import Addons
+from .addons.device import Device
 from .compat import torch
 from .kernel import Kernel
 from .memory import Memory
@@ -29,7 +31,7 @@ from .steps import Steps
 from .training import Training
 
 
-def install(run: DryRun) -> Callable[[Any], None]:
+def install(run: DryRun, addons: Addons) -> Callable[[Any], None]:
     """Returns what has to be done once Keras has been imported."""
     compat.import_what_inspects_torch()
     # What is really computed is small, and threads would only wait for each other.
@@ -56,6 +58,7 @@ def install(run: DryRun) -> Callable[[Any], None]:
     _run_eagerly(run)
     compat.intercept(Kernel(run, memory, training, steps))
     _start_in_every_thread(with_autocast=not run.ledger.counts_host)
+    addons.start(Device(run, memory, steps))
     return functools.partial(keras.attach, run, memory, training)
 
 

@@ -116,7 +116,7 @@ class Kernel:
         where: Where,
     ) -> Any:
         name = operation.name
-        has_data = is_known = True
+        has_data, is_known = True, not self._memory.thread.makes_up
         read = [] if operation.ignores_values else tensors
         for tensor, block in zip(read, blocks):
             # Whatever comes from a weight would change with training.

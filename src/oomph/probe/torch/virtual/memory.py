@@ -35,6 +35,7 @@ class _Lease:
 
 class _Thread(threading.local):
     target: Optional[int] = None  # where the caller has asked for results to be
+    makes_up = False  # the code that is running only allocates for a kernel that does not
     current = 0  # torch.cuda.current_device()
 
 

@@ -66,6 +66,8 @@ class Values:
         if block is None or block.is_known:
             return
         made_up.begin()
+        if self._memory.thread.makes_up:
+            return
         reader = next(frame for frame in sites.frames() if not frame.f_code.co_filename.startswith(sites.PROBE))
         file = reader.f_code.co_filename
         if file.startswith(_TORCH) or source.checks_health((file, reader.f_lineno)):
