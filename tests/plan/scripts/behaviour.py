@@ -56,7 +56,7 @@ assert kept_by(lambda: blocks(x)) == 32 and kept_by(lambda: checkpoint(blocks, x
 checkpoint(blocks, x, use_reentrant=True).sum().backward()
 assert nn.LSTM(8, 16, bidirectional=True, batch_first=True).cuda()(torch.ones(2, 5, 8).cuda())[0].shape == (2, 5, 32)
 
-scaler, optimizer = torch.amp.GradScaler(), torch.optim.AdamW(layer.parameters())
+scaler, optimizer = torch.cuda.amp.GradScaler(), torch.optim.AdamW(layer.parameters())
 scaler.scale(torch.compile(layer)(x).sum()).backward()
 scaler.step(optimizer)
 scaler.update()

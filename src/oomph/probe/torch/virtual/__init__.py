@@ -7,7 +7,7 @@ from ...dry.session import DryRun
 from . import library_usage
 from .addons import Addons
 
-_OLDEST = (2, 10)
+_OLDEST = (2, 1)
 
 
 def attach(run: DryRun) -> None:
@@ -18,7 +18,7 @@ def attach(run: DryRun) -> None:
         run.facts["framework"] = f"torch {torch.__version__}"
         if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < _OLDEST:
             run.refuse(
-                f"a dry run needs PyTorch 2.10 or later, and this job has {torch.__version__}. It needs no GPU, so "
+                f"a dry run needs PyTorch 2.1 or later, and this job has {torch.__version__}. It needs no GPU, so "
                 "make another environment with the CPU build of a newer PyTorch and the job's other packages, and "
                 "plan there. oomph run works with this version"
             )

@@ -1,25 +1,42 @@
 """CUDA's autocast. Its kernels cast only what C++ takes for a CUDA tensor, so they are replaced.
 
-The lists of operations are read from the header that PyTorch ships, so they are this version's own.
+The dispatcher says which operations this version casts. Those that are not listed here are widened to float32.
 """
 
 import functools
-import re
-from typing import Any, Dict, Iterator, Tuple
+from typing import Any, Dict, Tuple
 
 from . import compat
 from .compat import Tensor, torch
 from .shapes import mapped
 
+LOWERED = frozenset((
+    "_convolution", "_scaled_dot_product_flash_attention", "_thnn_fused_gru_cell", "_thnn_fused_lstm_cell", "addbmm",
+    "addmm", "addmv", "addr", "baddbmm", "bmm", "chain_matmul", "conv1d", "conv2d", "conv3d", "conv_tbc",
+    "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "convolution", "cudnn_convolution",
+    "cudnn_convolution_transpose", "einsum", "gru_cell", "linalg_multi_dot", "linalg_vecdot", "linear", "lstm_cell",
+    "matmul", "mm", "mv", "prelu", "rnn_relu_cell", "rnn_tanh_cell", "scaled_dot_product_attention",
+))  # fmt: skip
+WITH_WIDER_RESULT = frozenset((
+    "cumprod", "cumsum", "linalg_matrix_norm", "linalg_vector_norm", "log_softmax", "prod", "softmax", "sum",
+))  # fmt: skip
+PROMOTED = frozenset((
+    "addcdiv", "addcmul", "atan2", "bilinear", "cross", "dot", "grid_sampler", "index_put", "scatter_add", "tensordot",
+    "vdot",
+))  # fmt: skip
+_LEFT_ALONE = ("binary_cross_entropy", "_cudnn_rnn", "norm")  # refused, or with kernels of their own
+
 _cache: Dict[int, Tuple[Any, Any]] = {}  # of weights that have been cast, until the outermost autocast ends
 
 
 def attach() -> None:
-    header = compat.autocast_header()
-    policies = {"LOWER_PRECISION_FP": _lower, "FP32": _wider, "FP32_SET_OPT_DTYPE": _wider_result, "PROMOTE": _widest}
-    for macro, policy in policies.items():
-        for name in _listed(header, macro):
-            compat.register(f"aten::{name}", functools.partial(_run, policy, compat.operator(name)), "AutocastCUDA")
+    policies: Dict[str, Any] = dict.fromkeys(LOWERED, _lower)
+    policies.update(dict.fromkeys(WITH_WIDER_RESULT, _wider_result), **dict.fromkeys(PROMOTED, _widest))
+    for name in compat.autocast_operations():
+        family = name.partition(".")[0]
+        if family not in _LEFT_ALONE:
+            kernel = functools.partial(_run, policies.get(family, _wider), compat.operator(name))
+            compat.register(f"aten::{name}", kernel, "AutocastCUDA")
     clear = torch.clear_autocast_cache
 
     def clear_autocast_cache() -> None:
@@ -27,16 +44,6 @@ def attach() -> None:
         clear()
 
     torch.clear_autocast_cache = clear_autocast_cache
-
-
-def _listed(header: str, macro: str) -> Iterator[str]:
-    body = re.search(rf"#define AT_FORALL_{macro}\(_\)((?:.*\\\n)*.*)", header)
-    if body is None:
-        raise LookupError(f"autocast_mode.h has no list {macro}")
-    for name, overload in re.findall(r"_\((\w+)(?:, (\w+))?\)", body.group(1)):
-        full = f"{name}.{overload}" if overload else name
-        if compat.operator(full) is not None:
-            yield full
 
 
 def _is_eligible(value: Any) -> bool:
@@ -62,7 +69,7 @@ def _all_to(dtype: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _lower(operation: Any, args: Any, kwargs: Any) -> Any:
-    return _all_to(torch.get_autocast_dtype("cuda"), args, kwargs)
+    return _all_to(compat.autocast_dtype(), args, kwargs)
 
 
 def _wider(operation: Any, args: Any, kwargs: Any) -> Any:

@@ -97,7 +97,7 @@ class Card:
         self._run.facts.pop("most_with_scratch", None)  # it was the failed attempt's
         self._awaited_steps = ledger.steps + (ledger.phase in _TRAINING)
         self.on_refusal()
-        raise torch.OutOfMemoryError(
+        raise torch.cuda.OutOfMemoryError(
             f"CUDA out of memory. Tried to allocate {block.size / _MIB:.2f} MiB. GPU {block.device} has a total "
             f"capacity of {self.total / (1 << 30):.2f} GiB of which {self.free(block.device) / _MIB:.2f} MiB is free."
         )

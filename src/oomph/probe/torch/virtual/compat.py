@@ -4,11 +4,15 @@ import ctypes
 import functools
 import importlib
 import os
+import re
 import sys
 import warnings
-from typing import Any, Callable, Dict, Iterator, List, Tuple
+from types import SimpleNamespace
+from typing import Any, Callable, Dict, Iterator, List, Set, Tuple
 
 torch: Any = sys.modules["torch"]
+VERSION = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+KEEPS_STORAGE_OBJECTS = VERSION >= (2, 2)  # a storage's Python object, with its attributes, lives as long as it does
 Tensor = torch.Tensor
 aten = torch.ops.aten
 _C = torch._C
@@ -29,7 +33,7 @@ _libraries: Dict[str, Any] = {}  # a registration lasts as long as its library
 NUMBERED = "vgpu"
 _IMMUTABLE_TYPE = 1 << 8
 
-TensorBase = _C.TensorBase
+TensorBase = Tensor.__base__
 without_overrides = _C.DisableTorchFunction
 parse_to = _C._nn._parse_to
 sequence_number = _C._autograd._get_sequence_nr
@@ -79,10 +83,35 @@ def _library(namespace: str) -> Any:
     return _libraries[namespace]
 
 
+@functools.lru_cache(maxsize=None)
+def _hermetic_switch() -> Any:
+    """c10::impl::HermeticPyObjectTLS::set_state"""
+    c10 = ctypes.PyDLL(os.path.join(os.path.dirname(torch.__file__), "lib", "libc10.so"))
+    return c10["_ZN3c104impl19HermeticPyObjectTLS9set_stateEb"]
+
+
+def _with_true_objects(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Before 2.3, a kernel in Python is run "hermetically": each tensor is a new object every time that it is seen."""
+    set_hermetic = _hermetic_switch()
+
+    def true(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(true, value))
+        return _C._functorch.unwrap_if_dead(value) if isinstance(value, Tensor) else value
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        set_hermetic(False)  # the caller puts it back, once it has let go of the result
+        return kernel(*map(true, args), **{name: true(value) for name, value in kwargs.items()})
+
+    return call
+
+
 def register(name: str, kernel: Any, key: str) -> None:
+    if VERSION < (2, 3) and kernel is not torch.library.fallthrough_kernel:
+        kernel = _with_true_objects(kernel)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is being replaced
-        _library(name.partition("::")[0]).m.impl(name, key, kernel, False)
+        _library(name.partition("::")[0]).m.impl(name, key, kernel)
 
 
 def operator(name: str) -> Any:
@@ -116,26 +145,57 @@ def _makes_no_memory(name: str) -> bool:
     found = operator(name.partition("::")[2])
     if found is None:
         return True
-    if found._opname in ("resize_", "resize_as_", "lift_fresh"):
+    if name_of(found) in ("resize_", "resize_as_", "lift_fresh"):
         return False
-    return bool(found.is_view) or torch.Tag.inplace_view in found.tags or found._opname == "set_"
+    return bool(found.is_view) or torch.Tag.inplace_view in found.tags or name_of(found) == "set_"
 
 
-_replaced: List[str] = []
+_registered: Set[str] = set()  # at the intercepting key
 
 
 def intercept(kernel: Callable[..., Any]) -> None:
     """`kernel(keys, operator, *arguments)` gets every operation that can allocate, and those of later libraries."""
-    for name in _C._dispatch_get_all_op_names():
-        namespace = name.partition("::")[0]
-        if name in _replaced:
-            continue
-        if namespace != "aten" or is_composite(name) or _makes_no_memory(name):
-            _library(namespace).m.impl(name, _KEY_NAME, torch.library.fallthrough_kernel, False)
+    for name in _new_operations():
+        if not name.startswith("aten::") or is_composite(name) or _makes_no_memory(name):
+            register(name, torch.library.fallthrough_kernel, _KEY_NAME)
         else:  # one by one, since the fallback cannot serve a tensor subclass or a dispatch mode
-            own = functools.partial(_call, kernel, operator(name.partition("::")[2]))
-            _library(namespace).m.impl(name, _KEY_NAME, own, True)
-    _library("_").fallback(kernel, _KEY_NAME, with_keyset=True)
+            _send_to(kernel, name, operator(name.partition("::")[2]))
+    if VERSION >= (2, 5):
+        _library("_").fallback(kernel, _KEY_NAME, with_keyset=True)
+    else:
+        _intercept_when_named(kernel)
+
+
+def _new_operations() -> List[str]:
+    names = [name for name in _C._dispatch_get_all_op_names() if name not in _registered]
+    _registered.update(names)
+    return names
+
+
+def _send_to(kernel: Callable[..., Any], name: str, found: Any) -> None:
+    if VERSION >= (2, 5):
+        _library(name.partition("::")[0]).m.impl(name, _KEY_NAME, functools.partial(_call, kernel, found), True)
+    else:
+        register(name, functools.partial(_call_without_keys, kernel, found), _KEY_NAME)
+
+
+def _intercept_when_named(kernel: Callable[..., Any]) -> None:
+    """With no fallback, a library's operations are looked for whenever `torch.ops` is asked for a new name."""
+    namespace = torch._ops._OpNamespace
+    look_up = namespace.__getattr__
+
+    def __getattr__(self: Any, attribute: str) -> Any:
+        found = look_up(self, attribute)
+        for name in _new_operations() if self.name != "aten" else ():
+            home, _, rest = name.partition("::")
+            packet, _, overload = rest.partition(".")
+            if is_composite(name):
+                register(name, torch.library.fallthrough_kernel, _KEY_NAME)
+            else:
+                _send_to(kernel, name, getattr(look_up(getattr(torch.ops, home), packet), overload or "default"))
+        return found
+
+    namespace.__getattr__ = __getattr__
 
 
 def _call(kernel: Callable[..., Any], found: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
@@ -144,9 +204,18 @@ def _call(kernel: Callable[..., Any], found: Any, keys: Any, *args: Any, **kwarg
     return kernel(keys, found, *args, **kwargs)
 
 
+def _call_without_keys(kernel: Callable[..., Any], found: Any, *args: Any, **kwargs: Any) -> Any:
+    keys = _C._dispatch_tls_local_include_set()
+    for value in (*args, *kwargs.values()):
+        for part in value if isinstance(value, (list, tuple)) else (value,):
+            if isinstance(part, Tensor):
+                keys = keys | _C._dispatch_keys(part)
+    return _call(kernel, found, keys - _C._dispatch_tls_local_exclude_set(), *args, **kwargs)
+
+
 def replace_composite(name: str, kernel: Callable[..., Any]) -> None:
     """Above autograd, and beneath it too for inference mode."""
-    _replaced.append(f"aten::{name}")
+    _registered.add(f"aten::{name}")
     for key in ("AutogradCPU", _KEY_NAME):
         register(f"aten::{name}", kernel, key)
 
@@ -155,16 +224,24 @@ def decompose(found: Any, *args: Any, **kwargs: Any) -> Any:
     return found._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
 
 
+_ODD_KEYS = ("SparseCPU", "SparseCsrCPU", "NestedTensorCPU", "QuantizedCPU", "MkldnnCPU")
+_layouts: Dict[Any, str] = {}
+_identity_of_keys = getattr(_C.DispatchKeySet, "raw_repr", repr)
+
+
 def layout_of(keys: Any) -> str:
     """`meta`, `dense`, or `other` for sparse, nested and quantised tensors."""
-    if keys.has(_Key.Meta):
-        return "meta"
-    odd = (_Key.Sparse, _Key.SparseCsr, _Key.NestedTensor, _Key.Quantized, _C._dispatch_key_parse("MkldnnCPU"))
-    return "other" if any(keys.has(key) for key in odd) else "dense"
+    identity = _identity_of_keys(keys)
+    if identity not in _layouts:
+        is_odd = any(keys.has(_C._dispatch_key_parse(name)) for name in _ODD_KEYS)
+        _layouts[identity] = "meta" if keys.has(_Key.Meta) else "other" if is_odd else "dense"
+    return _layouts[identity]
 
 
 def name_of(found: Any) -> str:
-    return str(found._opname if found.namespace == "aten" else f"{found.namespace}::{found._opname}")
+    """Without its overload, and with its namespace unless that is aten."""
+    namespace, _, name = str(found._schema.name).partition("::")
+    return name if namespace == "aten" else f"{namespace}::{name}"
 
 
 def written_by(found: Any) -> List[Tuple[int, str]]:
@@ -180,6 +257,16 @@ def storage_id(tensor: Any) -> int:
         return int(_C._storage_id(tensor))
     except (RuntimeError, NotImplementedError):
         return 0
+
+
+def is_resizable(storage: Any) -> bool:
+    if hasattr(storage, "resizable"):
+        return bool(storage.resizable())
+    try:
+        _C.StorageBase.resize_(storage, storage.nbytes())
+    except RuntimeError:
+        return False
+    return True
 
 
 def id_of_storage(storage: Any) -> int:
@@ -222,7 +309,12 @@ def after_module_moves(callback: Callable[[Any], None]) -> None:
 
 
 def around_backward(wrap: Callable[[Any], Any]) -> None:
-    torch.autograd._engine_run_backward = wrap(torch.autograd._engine_run_backward)
+    if VERSION >= (2, 3):
+        torch.autograd._engine_run_backward = wrap(torch.autograd._engine_run_backward)
+        return
+    engine = torch.autograd.Variable._execution_engine
+    methods = {name: getattr(engine, name) for name in ("queue_callback", "is_checkpoint_valid")}
+    torch.autograd.Variable._execution_engine = SimpleNamespace(run_backward=wrap(engine.run_backward), **methods)
 
 
 def step_hooks() -> Tuple[Any, Any]:
@@ -259,7 +351,7 @@ def set_up_as_a_worker(loader: Any) -> None:
 
 def make_numbered_devices_work(module: Any) -> None:
     """`torch.device(0)` asks C++ for the accelerator. A CPU build has none until a spare back end is given a name."""
-    if torch.version.cuda or torch.version.hip:
+    if torch.version.cuda or torch.version.hip or VERSION < (2, 5):
         return
     _C._rename_privateuse1_backend(NUMBERED)
     torch._register_device_module(NUMBERED, module)
@@ -284,9 +376,33 @@ def _make_mutable(kind: type) -> None:
     words[list(words).index(kind.__flags__)] &= ~_IMMUTABLE_TYPE
 
 
-def autocast_header() -> str:
-    with open(os.path.join(os.path.dirname(torch.__file__), "include", "ATen", "autocast_mode.h")) as file:
-        return file.read()
+def autocast_operations() -> List[str]:
+    """Those of aten that CUDA's autocast handles, by names such as `softmax.int`."""
+    names = (name for name in _C._dispatch_get_all_op_names() if name.startswith("aten::"))
+    return [name.partition("::")[2] for name in names if _has_kernel(name, "AutocastCUDA")]
+
+
+def autocast_dtype() -> Any:
+    return torch.get_autocast_dtype("cuda") if VERSION >= (2, 4) else torch.get_autocast_gpu_dtype()
+
+
+def accelerator_modules() -> List[Any]:
+    """The first came with 2.6, and the second with 2.9."""
+    return [sys.modules[name] for name in ("torch.accelerator", "torch.accelerator.memory") if name in sys.modules]
+
+
+def attention_order() -> List[int]:
+    """The kernels, in the order that they are tried. Empty before 2.6, when that was fixed."""
+    return list(_C._get_sdp_priority_order()) if VERSION >= (2, 6) else []
+
+
+def set_attention_order(kernels: List[int]) -> None:
+    _C._set_sdp_priority_order(kernels)
+
+
+def disable_attention_fast_path() -> None:
+    if hasattr(torch.backends, "mha"):
+        torch.backends.mha.set_fastpath_enabled(False)
 
 
 def patch_cuda_bindings(accelerator: Any, streams: Dict[str, Any]) -> None:
@@ -305,6 +421,11 @@ def around_archives(wrap_save: Callable[[Any], Any], wrap_load: Callable[[Any], 
             home._save(value, archive, *pickling, False)
 
     home._legacy_save = save_as_archive  # which is also how a tensor is pickled
+
+
+def record_size(archive: Any, name: str) -> int:
+    """An older reader can tell only by reading the record."""
+    return int(archive.get_record_size(name)) if hasattr(archive, "get_record_size") else len(archive.get_record(name))
 
 
 def fake_group_store() -> Any:

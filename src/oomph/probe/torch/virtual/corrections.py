@@ -2,7 +2,7 @@
 
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
-from .compat import aten, torch
+from .compat import VERSION, aten, torch
 from .selections import Selections, is_mask
 from .shapes import meta
 
@@ -77,6 +77,26 @@ def _rms_norm_backward(
     return tuple(meta(like.shape, like.dtype) if want else None for like, want in zip((source, weight), wanted))
 
 
+def _attended(query: Any, value: Any, kept_rows: int) -> Tuple[Any, Any]:
+    """The output, and the log of the sum of each row's scores."""
+    batch, heads, length, _ = query.shape
+    output = meta((batch, length, heads, value.shape[-1]), query.dtype).transpose(1, 2)
+    return output, meta((batch, heads, kept_rows), torch.float32)
+
+
+def _flash_attention(operation: Any, query: Any, key: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+    seeds = meta((), torch.long), meta((), torch.long)
+    output, sums = _attended(query, value, query.shape[2])
+    return (output, sums, None, None, query.shape[2], key.shape[2], *seeds, meta((0,), query.dtype))
+
+
+def _efficient_attention(
+    operation: Any, query: Any, key: Any, value: Any, mask: Any, keeps_sums: bool, *args: Any, **kwargs: Any
+) -> Any:
+    rows = -(-query.shape[2] // 32) * 32 if keeps_sums else 0
+    return (*_attended(query, value, rows), meta((), torch.long), meta((), torch.long))
+
+
 _EVERYWHERE: Dict[str, Function] = {
     "convolution": _convolution,
     "convolution_backward": _convolution_backward,
@@ -90,6 +110,9 @@ _EVERYWHERE: Dict[str, Function] = {
         ("mse_loss", "smooth_l1_loss", "binary_cross_entropy", "soft_margin_loss"), _keeps_its_elementwise_result
     ),
 }
+if VERSION < (2, 5):
+    _EVERYWHERE["_scaled_dot_product_flash_attention"] = _flash_attention
+    _EVERYWHERE["_scaled_dot_product_efficient_attention"] = _efficient_attention
 
 
 def corrected(name: str, operation: Any) -> Function:

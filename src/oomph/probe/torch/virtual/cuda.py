@@ -59,7 +59,7 @@ class Event(_Idle):
 
 def attach(run: DryRun, memory: Memory) -> None:
     answers = {**dict.fromkeys(_DO_NOTHING, _nothing), **_devices(run, memory), **_memory(run, memory)}
-    for home in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.accelerator, torch.accelerator.memory):
+    for home in (torch.cuda, torch.cuda.memory, torch.cuda.random, *compat.accelerator_modules()):
         for name, answer in answers.items():
             if hasattr(home, name):
                 setattr(home, name, answer)
@@ -67,7 +67,7 @@ def attach(run: DryRun, memory: Memory) -> None:
         setattr(torch.cuda.nvtx, name, _nothing)
     torch.backends.cuda.is_built = lambda: True
     # The fused path of nn.Transformer hides its temporaries. The ordinary one has much the same, in plain sight.
-    torch.backends.mha.set_fastpath_enabled(False)
+    compat.disable_attention_fast_path()
     bindings = {"_cuda_clearCublasWorkspaces": _nothing, "_cuda_getCurrentRawStream": lambda index: 0}
     compat.patch_cuda_bindings(torch.device("cuda"), bindings)
     numbered = ModuleType(compat.NUMBERED)

@@ -47,7 +47,8 @@ def _groups(run: DryRun) -> None:
 
     _replace("init_process_group", init_process_group)
     _replace("new_group", subgroup)
-    _replace("is_nccl_available", lambda: not run.ledger.counts_host)
+    # Only the public name: told the same, PyTorch's own code would look for classes that a CPU build lacks.
+    distributed.is_nccl_available = lambda: not run.ledger.counts_host
 
 
 def _objects() -> None:

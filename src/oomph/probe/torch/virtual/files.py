@@ -81,11 +81,11 @@ class _Archive:
     def get_storage_from_record(self, name: str, size: int, kind: Any) -> Any:
         """Data sets come in these files too, and their values can matter, so a modest amount is really read."""
         is_affordable = size <= _ALWAYS_READ or self._read + size <= _MOST_READ
-        is_written = self._archive.get_record_size(name) == size
-        self._read += size * (is_affordable and is_written)
+        is_read = is_affordable and compat.record_size(self._archive, name) == size  # a hollow one has another size
+        self._read += size * is_read
         with compat.beneath():
             source = None
-            if is_affordable and is_written:
+            if is_read:
                 source = self._archive.get_storage_from_record(name, size, kind).untyped_storage()
             storage = self._memory.storage(size, HOST, _origin("load", size), source)
             return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)

@@ -79,9 +79,17 @@ def _run_eagerly(run: DryRun) -> None:
     def compile(model: Any = None, **options: Any) -> Any:
         if model is None:
             return compile
-        run.note("compiled", "torch.compile")
-        # The wrapper has attributes that scripts use, such as _orig_mod.
-        return original(model, backend="eager") if isinstance(model, torch.nn.Module) else model
+        if isinstance(model, torch.nn.Module):
+            run.note("compiled", "torch.compile")
+            return original(model, backend=lambda graph, inputs: graph)  # scripts use the wrapper's _orig_mod
+
+        # Libraries compile functions as they are imported, which the job may never call.
+        @functools.wraps(model)
+        def compiled(*args: Any, **kwargs: Any) -> Any:
+            run.note("compiled", "torch.compile")
+            return model(*args, **kwargs)
+
+        return compiled
 
     original, torch.compile = torch.compile, compile
     compat.disable_compilers()

@@ -57,14 +57,13 @@ class Kernel:
         self._values, self._shapes, self._libraries = Values(run, memory), Shapes(), Libraries(run, memory)
         self._placement, self._selections, self._steps = Placement(memory), Selections(run, memory), steps
         self._operations: Dict[Any, _Operation] = {}
-        self._layouts: Dict[int, str] = {}
         self._call: Any = None
         self._unplaced: List[Block] = []
         self._refusal: Exception = NotImplementedError()
 
     def __call__(self, keys: Any, operator: Any, *args: Any, **kwargs: Any) -> Any:
         operation = self._operations.get(operator) or self._operations.setdefault(operator, _Operation(operator))
-        kind = self._layouts.get(keys.raw_repr()) or self._layouts.setdefault(keys.raw_repr(), compat.layout_of(keys))
+        kind = compat.layout_of(keys)
         with compat.beneath(), compat.without_overrides():
             asked = kwargs.get("device")
             device = HOST if asked is None else self._memory.device_named(asked)
@@ -153,7 +152,7 @@ class Kernel:
         if is_computed:
             try:
                 result = self._adopt(operation, operation.run(*args, **kwargs), tensors, device, is_known, where)
-            except torch.OutOfMemoryError:
+            except torch.cuda.OutOfMemoryError:
                 raise
             except (RuntimeError, IndexError) as error:
                 # With true values it is the job's own error, unless only the CPU lacks the kernel.
@@ -298,10 +297,10 @@ class Kernel:
 
     def _lift(self, tensor: Any, block: Optional[Block], where: Where) -> Any:
         """torch.tensor() has filled this unseen. Memory that cannot be resized is NumPy's."""
-        if block is None and tensor.untyped_storage().resizable():
+        if block is None and compat.is_resizable(tensor.untyped_storage()):
             block = self._block("tensor", Fresh.like(tensor), HOST, where)
             block.is_known = True
-            self._memory.adopt(tensor, block, where.role)
+            return self._memory.adopt(tensor, block, where.role)
         return tensor
 
     def _read(self, operation: _Operation, args: Any, has_data: bool, is_known: bool, blocks: List[Any]) -> Any:

@@ -88,7 +88,7 @@ class Memory:
     def _over(self, address: int, dtype: Any, block: Block, real: int, keep: Any) -> Any:
         """A flat tensor over this address, whose storage has no Python object."""
         window = self._window.from_address(address)
-        tensor = torch.frombuffer(window, dtype=dtype, count=-(-block.size // dtype.itemsize))
+        tensor = torch.frombuffer(window, dtype=dtype, count=-(-block.size // dtype.itemsize) or 1)
         window.lease = _Lease(self, compat.storage_id(tensor), block, real, keep)
         return tensor
 
@@ -104,8 +104,9 @@ class Memory:
         storage = tensor.untyped_storage()
         block.has_data = True
         self.count(block, role)
-        if is_gradient and block.size:
-            flat = self._over(storage.data_ptr(), tensor.dtype, block, block.size, storage)
+        if (is_gradient and block.size) or not compat.KEEPS_STORAGE_OBJECTS:
+            address = storage.data_ptr() or self._arena.take(tensor.element_size())  # an empty one has none
+            flat = self._over(address, tensor.dtype, block, block.size, storage)
             return flat.as_strided_(tensor.shape, tensor.stride(), tensor.storage_offset())
         storage.oomph_lease = _Lease(self, compat.storage_id(tensor), block, block.size)
         return tensor
@@ -122,7 +123,8 @@ class Memory:
             origin = (sites.caller(), "", "load", (), str(shared[0].dtype)[6:])
             block = Block(size, HOST, origin, has_data=True)
             self.count(block, PARAMETERS)
-            shared[0].untyped_storage().oomph_lease = _Lease(self, identity, block, 0)
+            holder = shared[0].untyped_storage() if compat.KEEPS_STORAGE_OBJECTS else shared[0]
+            holder.oomph_lease = _Lease(self, identity, block, 0)
 
     def storage(self, size: int, device: int, origin: Origin, source: Any = None, is_known: bool = True) -> Any:
         """A bare storage: a copy of `source`, or hollow."""
@@ -131,7 +133,7 @@ class Memory:
                 tensor = self.hollow(torch.uint8, (size,), (1,), Block(size, device, origin), OTHER)
             else:
                 tensor = torch.empty(0, dtype=torch.uint8, device="cpu").set_(source).clone()
-                self.adopt(tensor, Block(size, device, origin, is_known=is_known), OTHER)
+                tensor = self.adopt(tensor, Block(size, device, origin, is_known=is_known), OTHER)
             return tensor.untyped_storage()
 
     def facts_of(self, storage: Any) -> Tuple[Optional[Block], bool]:

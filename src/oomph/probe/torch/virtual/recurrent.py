@@ -39,7 +39,7 @@ def attach(run: DryRun, memory: Memory, steps: Steps) -> None:
             states, weights, _, layers, dropout, is_training, is_bidirectional = rest[:7]
             states = states if isinstance(states, list) else [states]
             tensors = [sequence, *states, *weights]
-            if torch.is_autocast_enabled("cuda"):  # cuDNN's layers always drop to float16
+            if torch.is_autocast_enabled():  # cuDNN's layers always drop to float16
                 tensors = [tensor.to(torch.float16) for tensor in tensors]
             directions = 1 + is_bidirectional
             kept = layers * directions * states[-1].shape[-1] * (_KEPT[kind] + bool(dropout)) * is_training

@@ -51,21 +51,24 @@ def _safe_softmax(given: Arguments) -> List[int]:
 
 
 def _flash_attention_backward(given: Arguments) -> List[int]:
-    """flash_api.cpp sums the queries' gradient in float32, and gives each query head a gradient of keys and values."""
-    query, key = given["query"], given["key"]
-    batch, heads, length, width = query.shape
+    """flash_api.cpp sums the queries' gradient in float32."""
+    batch, heads, length, width = given["query"].shape
     rows = batch * heads * _round_up(length, 128)
     sizes = [*_copies(given["grad_out"].transpose(1, 2)), rows * _FLOAT, rows * _round_up(width, 32) * _FLOAT]
-    if key.shape[1] != heads:
-        sizes += [_size(key) * heads // key.shape[1]] * 2
-    return sizes
+    return sizes + _ungrouped(given)
+
+
+def _ungrouped(given: Arguments) -> List[int]:
+    """With grouped queries, each query head gets its own gradient of keys and values, and these are then summed."""
+    share = given["query"].shape[1] // given["key"].shape[1]
+    return [share * _size(given[name]) for name in ("key", "value")] if share > 1 else []
 
 
 def _efficient_attention_backward(given: Arguments) -> List[int]:
     """transformers/cuda/attention_backward.cu sums the queries' gradient in float32, in tiles."""
     batch, heads, length, width = given["query"].shape
     workspace = batch * heads * _round_up(length, 64) * _round_up(width, 64) * _FLOAT
-    return [*_copies(given["grad_out_"].transpose(1, 2)), batch * heads * length * _FLOAT, workspace]
+    return [*_copies(given["grad_out_"].transpose(1, 2)), batch * heads * length * _FLOAT, workspace, *_ungrouped(given)]
 
 
 def _convolution(given: Arguments) -> List[int]:
@@ -145,6 +148,7 @@ _TEMPORARIES: Dict[str, Callable[[Arguments], List[int]]] = {
     "_log_softmax_backward_data": _contiguous("grad_output"),
     "_safe_softmax": _safe_softmax,
     "_scaled_dot_product_flash_attention_backward": _flash_attention_backward,
+    "_scaled_dot_product_cudnn_attention_backward": _flash_attention_backward,  # its workspace is taken to be alike
     "_scaled_dot_product_efficient_attention_backward": _efficient_attention_backward,
     "native_layer_norm": _contiguous("input"),
     "native_layer_norm_backward": _contiguous("grad_out", "input"),
