@@ -68,9 +68,9 @@ def test_a_stalled_job_is_stopped_and_says_where(plan):
 
 
 def test_an_old_pytorch_is_told_how_to_plan(plan, tmp_path):
-    (tmp_path / "torch.py").write_text("__version__ = '2.4.1'\nclass Tensor: pass\n")
+    (tmp_path / "torch.py").write_text("__version__ = '2.0.1'\nclass Tensor: pass\n")
     report = plan("import torch\n", prelude="")
-    assert "needs PyTorch 2.10" in report["summary"] and "2.4.1" in report["summary"]
+    assert "needs PyTorch 2.1 " in report["summary"] and "2.0.1" in report["summary"]
 
 
 def test_with_no_card_named_the_common_ones_that_fit_are_listed(tmp_path):

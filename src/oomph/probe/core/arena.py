@@ -25,6 +25,9 @@ class Arena:
         self._base = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
         self._offset = 0
 
+    def holds(self, address: int) -> bool:
+        return 0 <= address - self._base < len(self._mapping)
+
     def take(self, size: int) -> int:
         if self._offset + size > len(self._mapping):
             self._offset = 0

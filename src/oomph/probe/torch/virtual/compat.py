@@ -429,7 +429,10 @@ def record_size(archive: Any, name: str) -> int:
 
 
 def fake_group_store() -> Any:
-    return importlib.import_module("torch.testing._internal.distributed.fake_pg").FakeStore()
+    home: Any = importlib.import_module("torch.testing._internal.distributed.fake_pg")
+    if hasattr(home, "ret_work"):  # that older group's barrier gives nothing to wait for
+        home.FakeProcessGroup.barrier = lambda *args, **kwargs: home.ret_work(None)
+    return home.FakeStore()
 
 
 def ddp_has_comm_hook(model: Any) -> bool:

@@ -97,6 +97,14 @@ def _efficient_attention(
     return (*_attended(query, value, rows), meta((), torch.long), meta((), torch.long))
 
 
+def _for_each(operation: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+    """Before 2.4, many operations on lists of tensors have no shape function."""
+    if not operation._schema.returns:
+        return None
+    is_norm = "_norm" in operation._schema.name
+    return [meta((), tensor.dtype) if is_norm else torch.empty_like(tensor) for tensor in tensors]
+
+
 _EVERYWHERE: Dict[str, Function] = {
     "convolution": _convolution,
     "convolution_backward": _convolution_backward,
@@ -116,7 +124,8 @@ if VERSION < (2, 5):
 
 
 def corrected(name: str, operation: Any) -> Function:
-    correction = _EVERYWHERE.get(name)
+    is_on_old_lists = VERSION < (2, 4) and name.startswith(("_foreach_", "_fused_adam"))
+    correction = _for_each if is_on_old_lists else _EVERYWHERE.get(name)
     if correction is None or any(argument.is_out for argument in operation._schema.arguments):
         return operation  # type: ignore[no-any-return]
     return lambda *args, **kwargs: correction(operation, *args, **kwargs)

@@ -74,7 +74,11 @@ class _Archive:
         return getattr(self._archive, name)
 
     def write_record(self, name: str, data: Any, size: int) -> None:
-        if isinstance(data, torch.UntypedStorage) and not self._memory.facts_of(data)[1]:
+        if isinstance(data, torch.UntypedStorage):
+            is_hollow = not self._memory.facts_of(data)[1]
+        else:  # PyTorch 2.1 passes a storage's address
+            is_hollow = isinstance(data, int) and size > 0 and self._memory.arena.holds(data)
+        if is_hollow:
             data, size = _HOLLOW, len(_HOLLOW)
         self._archive.write_record(name, data, size)
 

@@ -46,7 +46,7 @@ class Memory:
         self.real_bytes = 0
         self.thread, self.card = _Thread(), Card(run)
         self.knows_the_host = True  # a tensor that is not known to be on a GPU is sure to be on the host
-        self._arena = Arena()
+        self.arena = Arena()
         self._window: Any = ctypes.c_char * (1 << 60)
 
     def block_of(self, tensor: Any) -> Optional[Block]:
@@ -97,7 +97,7 @@ class Memory:
         if not block.size:
             return self.adopt(torch.empty_strided(shape, stride, dtype=dtype), block, role)
         self.count(block, role)
-        return self._over(self._arena.take(block.size), dtype, block, 0, None).as_strided_(shape, stride)
+        return self._over(self.arena.take(block.size), dtype, block, 0, None).as_strided_(shape, stride)
 
     def adopt(self, tensor: Any, block: Block, role: int, is_gradient: bool = False) -> Any:
         """Takes charge of a real tensor. See `compat.storage_id` for why a gradient is treated apart."""
@@ -105,7 +105,7 @@ class Memory:
         block.has_data = True
         self.count(block, role)
         if (is_gradient and block.size) or not compat.KEEPS_STORAGE_OBJECTS:
-            address = storage.data_ptr() or self._arena.take(tensor.element_size())  # an empty one has none
+            address = storage.data_ptr() or self.arena.take(tensor.element_size())  # an empty one has none
             flat = self._over(address, tensor.dtype, block, block.size, storage)
             return flat.as_strided_(tensor.shape, tensor.stride(), tensor.storage_offset())
         storage.oomph_lease = _Lease(self, compat.storage_id(tensor), block, block.size)

@@ -68,7 +68,12 @@ def _efficient_attention_backward(given: Arguments) -> List[int]:
     """transformers/cuda/attention_backward.cu sums the queries' gradient in float32, in tiles."""
     batch, heads, length, width = given["query"].shape
     workspace = batch * heads * _round_up(length, 64) * _round_up(width, 64) * _FLOAT
-    return [*_copies(given["grad_out_"].transpose(1, 2)), batch * heads * length * _FLOAT, workspace, *_ungrouped(given)]
+    return [
+        *_copies(given["grad_out_"].transpose(1, 2)),
+        batch * heads * length * _FLOAT,
+        workspace,
+        *_ungrouped(given),
+    ]
 
 
 def _convolution(given: Arguments) -> List[int]:
