@@ -9,6 +9,19 @@ __version__ = "0.1.0"
 __all__ = ["assert_no_leak", "watch"]
 
 
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext oomph`."""
+    from oomph import kernel
+
+    kernel.load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    from oomph import kernel
+
+    kernel.unload()
+
+
 def __getattr__(name: str) -> object:
     """On first use, so that the command line does not pay for it."""
     if name in __all__:

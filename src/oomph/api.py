@@ -11,6 +11,7 @@ from oomph import probe
 from oomph.launch.monitor import Monitor
 from oomph.model.report import Report
 from oomph.probe.core import endings
+from oomph.probe.core.census import Measurer
 from oomph.probe.core.watcher import MANUAL
 from oomph.recording.writer import new_recording
 from oomph.report import render
@@ -35,6 +36,7 @@ class Watch:
 
     def __init__(self, record: str | None, quiet: bool) -> None:
         self.report: Report | None = None
+        self.measurers: list[tuple[type, Measurer]] = []  # for the tensors of each framework that is imported
         self._record, self._quiet = record, quiet
         self._watcher: probe.Watcher | None = None
 
@@ -48,6 +50,7 @@ class Watch:
             print(f"oomph: cannot record, so this runs unwatched: {error.strerror}", file=sys.stderr)
             return self
         self._watcher = probe.start(self._folder)
+        self.measurers = self._watcher.growth.measurers
         return self
 
     def step(self) -> None:
@@ -55,13 +58,18 @@ class Watch:
         if self._watcher:
             self._watcher.hooks.guarded("marked steps", self._watcher.tick)(MANUAL, "marked steps")
 
+    def note(self, error: BaseException) -> None:
+        """Takes an error that was caught, or raised before the block, as the one that ended the job."""
+        if self._watcher:
+            self._watcher.hooks.guarded("exceptions", endings.record_exception)(self._watcher, error)
+
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if error:
+            self.note(error)
         watcher, self._watcher = self._watcher, None
         if watcher is None:
             return
         with self._cleanup:
-            if error:
-                watcher.hooks.guarded("exceptions", endings.record_exception)(watcher, error)
             watcher.hooks.guarded("the last sample", endings.record_end)(watcher)
             watcher.hooks.attempt("the ending", self._monitor.finish, 1 if error else 0)
             watcher.hooks.remove()

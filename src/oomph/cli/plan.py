@@ -83,8 +83,6 @@ def dry_run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def answer(given: dict[str, Any], make: Callable[["Request"], Report], then: Callable[[], None] | None = None) -> None:
     """Makes a report from dry runs, delivers it, and exits."""
-    from oomph.verbs.dry_runs import Options, Request
-
     # The job has a session of its own, so it is ended by unwinding.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
@@ -92,6 +90,23 @@ def answer(given: dict[str, Any], make: Callable[["Request"], Report], then: Cal
     if given["gpu"] is None and given["memory"] is None:
         for name in {"--gpu", "--memory"} & {word.partition("=")[0] for word in given["command"]}:
             show_notice(f"{name} comes after the command, so it goes to the job. oomph's own options go before --")
+    with errors_reported():
+        refuse_to_overwrite(given["output"], [part.rpartition("=")[2] for part in given["command"] if part != "-"])
+        refuse_unwritable(given["output"])
+        try:
+            report = make(request_of(given))
+        except OSError as error:
+            hint = "Set TMPDIR to a folder with some room."
+            raise OomphError(f"Cannot keep the dry run's files: {error.strerror}.", hint) from None
+        deliver(report, given["format"], given["output"], given["verbose"], sys.stdout)
+        if then:
+            then()
+    sys.exit(EXIT_STATUS[report.verdict])
+
+
+def request_of(given: dict[str, Any]) -> "Request":
+    from oomph.verbs.dry_runs import Options, Request
+
     options = Options(
         on_cpu=given["device"] == "cpu",
         gpus=given["gpus"],
@@ -102,20 +117,7 @@ def answer(given: dict[str, Any], make: Callable[["Request"], Report], then: Cal
         allow_unguarded=given["allow_unguarded"],
         shows_output=given["show_output"],
     )
-    with errors_reported():
-        refuse_to_overwrite(given["output"], [part.rpartition("=")[2] for part in given["command"] if part != "-"])
-        refuse_unwritable(given["output"])
-        try:
-            report = make(
-                Request(given["command"], given["gpu"], given["memory"], given["ram"], options, _typed(given))
-            )
-        except OSError as error:
-            hint = "Set TMPDIR to a folder with some room."
-            raise OomphError(f"Cannot keep the dry run's files: {error.strerror}.", hint) from None
-        deliver(report, given["format"], given["output"], given["verbose"], sys.stdout)
-        if then:
-            then()
-    sys.exit(EXIT_STATUS[report.verdict])
+    return Request(given["command"], given["gpu"], given["memory"], given["ram"], options, _typed(given))
 
 
 def _typed(given: dict[str, Any]) -> tuple[str, ...]:

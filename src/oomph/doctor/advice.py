@@ -15,7 +15,7 @@ from oomph.changes.base import HINTS_PLACE
 from oomph.clues.case import Case
 from oomph.model.evidence import Evidence
 from oomph.model.failure import Facts
-from oomph.model.patches import UnpatchableError, patch_of
+from oomph.model.patches import UnpatchableError, fix_by, patch_of
 from oomph.model.proposal import Proposal
 from oomph.model.report import HARM, Finding, Fix, Remedy
 from oomph.model.symptom import Sign, Symptom
@@ -80,7 +80,7 @@ def untried_fix(case: Case) -> Fix | None:
         assert proposal.edit and case.job.command
         with suppress(UnpatchableError):
             patch, command = patch_of(proposal.edit), proposal.edit.command(case.job.command)
-            return Fix(proposal.summary, patch, command, proposal.results, verified=False)
+            return fix_by(proposal.edit, Fix(proposal.summary, patch, command, proposal.results, verified=False))
     return None
 
 

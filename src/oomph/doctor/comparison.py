@@ -109,7 +109,7 @@ def _held(report: Report) -> Iterator[tuple[Site, int]]:
     parts: tuple[Part, ...] = report.run.growing if report.run else report.peak.parts if report.peak else ()
     yield from ((part.site, part.bytes) for part in parts if part.site)
     if report.peak and not report.run and not parts:  # stored before peaks had parts
-        yield from ((Site(line.file, line.line), line.bytes) for line in report.peak.by_line)
+        yield from ((line.site, line.bytes) for line in report.peak.by_line)
 
 
 def _lines(before: Report, after: Report) -> tuple[Difference, ...]:
@@ -120,7 +120,7 @@ def _lines(before: Report, after: Report) -> tuple[Difference, ...]:
     sites: dict[object, Site] = {}
     for side, found in zip(sides, sizes, strict=True):
         for site, size in reversed(side):
-            key = (short(site).rpartition(":")[0], site.code if has_text else site.line)
+            key = (short(site).removesuffix(str(site.line)), site.code if has_text else site.line)
             found[key], sites[key] = found.get(key, 0) + size, site
     lines = (
         Difference(short(site), peak_basis(after), sizes[0].get(key), sizes[1].get(key), site.code)

@@ -30,6 +30,7 @@ class Cell(msgspec.Struct):
     cell_type: str = ""
     source: str | list[str] | None = None
     input: str | list[str] | None = None  # format 3's name for a code cell's source
+    execution_count: object = None
     saved: msgspec.Raw = msgspec.field(default=msgspec.Raw(b"[]"), name="outputs")
 
     def outputs(self) -> list[Output]:
@@ -49,6 +50,7 @@ class _Kernel(msgspec.Struct):
 
 class _Metadata(msgspec.Struct):
     kernelspec: _Kernel = msgspec.field(default_factory=_Kernel)
+    oomph_kernel_folder: str | None = None
 
 
 class _Stored(msgspec.Struct):
@@ -60,6 +62,7 @@ class _Stored(msgspec.Struct):
 class Notebook(msgspec.Struct):
     cells: list[Cell]
     is_python: bool
+    kernel_folder: str | None  # only in one that `%oomph` made from a kernel's history: where that kernel started
 
 
 def looks_like_one(head: bytes) -> bool:
@@ -76,7 +79,8 @@ def read_notebook(data: bytes | bytearray) -> Notebook:
     if stored.cells is None and stored.worksheets is None:
         raise NotANotebookError("it holds no list of cells")
     cells = stored.cells or [cell for sheet in stored.worksheets or () for cell in sheet.cells]
-    return Notebook(cells, str(stored.metadata.kernelspec.language).lower().startswith("python"))
+    is_python = str(stored.metadata.kernelspec.language).lower().startswith("python")
+    return Notebook(cells, is_python, stored.metadata.oomph_kernel_folder)
 
 
 def _parsed(data: memoryview) -> _Stored:

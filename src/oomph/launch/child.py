@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -56,8 +55,6 @@ def why_not_started(program: str, error: OSError, verb: str) -> tuple[str, str]:
     is_missing = isinstance(error, FileNotFoundError)
     if re.match(r"\w+=", program):
         hint = f"A variable goes before oomph: {program.split()[0]} oomph {verb} ..."
-    elif program.endswith(".ipynb"):
-        hint = f"Make a script of the notebook first: jupyter nbconvert --to script {shlex.quote(program)}"
     elif not is_missing:
         hint = f"Put its interpreter first, as in: oomph {verb} -- bash go.sh"
     elif " " in program:

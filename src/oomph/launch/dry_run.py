@@ -14,11 +14,13 @@ from typing import BinaryIO, Literal
 
 import psutil
 
+from oomph.files.joined import is_notebook
 from oomph.launch.changes import applied_in, apply_setting, read_remedies
 from oomph.launch.environment import as_typed
 from oomph.launch.family import processor_seconds
 from oomph.launch.guard import Guard, GuardedJob, boundaries, has_lost_probe
 from oomph.launch.held import Held
+from oomph.launch.notebook import runnable
 from oomph.model.command import Command
 from oomph.model.device import Device
 from oomph.model.dry_run import DryRun
@@ -112,13 +114,15 @@ class Stage:
             "steers": options.steers,
             "judges_ram": options.judges_ram,
         }
+        edited_cells = next((text.contents for text in options.files if is_notebook(text.path)), None)
         for text in options.files:
-            guard.substitute(text.path, text.encoded())
+            if not is_notebook(text.path):
+                guard.substitute(text.path, text.encoded())
         # `oomph run` itself is left out, and the dry run's own probe applies its remedies.
         given = Command.read(command)
         remedies = apply_setting(read_remedies(given.remedies), str(self._folder)) if given.remedies else {}
         variables = {**_ENVIRONMENT, **remedies, "OOMPH_PLAN": json.dumps(settings)}
-        words = (*given.environment, *as_typed(given.job))
+        words = (*given.environment, *runnable(as_typed(given.job), str(guard.scratch), edited_cells))
         return guard.start(words, variables, 2 if options.shows_output else self._output.fileno())
 
     def finish(self, command: tuple[str, ...], child: GuardedJob, say: Callable[[str], None]) -> DryRun:

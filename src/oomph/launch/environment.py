@@ -17,7 +17,7 @@ def with_probe(settings: dict[str, str]) -> dict[str, str]:
 def as_typed(command: tuple[str, ...]) -> tuple[str, ...]:
     """A bare script means the `python` on PATH, but `./train.py` names its own interpreter."""
     script = command[0]
-    if not script.endswith(".py") or not os.path.isfile(script):
+    if not script.endswith((".py", ".ipynb")) or not os.path.isfile(script):
         return command
     with suppress(OSError), open(script, "rb") as file:
         if os.name == "posix" and os.sep in script and os.access(script, os.X_OK) and file.read(2) == b"#!":

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from oomph.catalog.futile import futile
 from oomph.catalog.next_steps import next_step
-from oomph.lint import notebook
+from oomph.files.cells import file_line
 from oomph.lint.hit import Hit
 from oomph.lint.project import Project
 from oomph.lint.reach import Reach, reach_of
@@ -85,18 +85,19 @@ def _found(hit: Hit, entry: Source) -> Found:
     index, line = source.locate(first)
     cell = source.cells[index] if source.is_notebook else None
     path = entry.path if source is entry else _spelt_like(source.path, entry.path)
+    code = mask_text(source.line(first).strip())[:_LONGEST_CODE]
     finding = SourceFinding(
         slug=rule.slug,
         basis="static",
         certainty=hit.certainty,
         headline=hit.headline,
         evidence=hit.evidence,
-        site=Site(path, line, scope_of(hit.node).name or None, mask_text(source.line(first).strip())[:_LONGEST_CODE]),
+        site=Site(path, line, scope_of(hit.node).name or None, code, cell.number if cell else None),
         wont_help=tuple(map(futile, rule.futile)),
         next_step=next_step(rule.next_step, f"python {shlex.quote(entry.path)}", bool(cell), True),
         rule=hit.rule,
         cell=cell.number if cell else None,
-        file_line=notebook.file_line(source.text, cell, line) if cell else None,
+        file_line=file_line(source.text, cell, line) if cell else None,
         fix=hit.repair and Fix(hit.repair.summary, hit.repair.keeps_behaviour, source.preview(hit.repair.edits)),
     )
     whole = statement(hit.node)

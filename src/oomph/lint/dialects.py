@@ -8,9 +8,8 @@ import re
 import warnings
 from collections.abc import Iterator
 
-_STRING_OR_COMMENT = re.compile(
-    r"""\#[^\n]*|'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\"|'(?:\\.|[^\\\n'])*'|"(?:\\.|[^\\\n"])*\"""", re.S
-)
+from oomph.files import magics
+
 _STATEMENT = r"(?:^|[;:])[ \t]*"
 _SAME_LENGTH = (
     (_STATEMENT + r"(print)\b(?![ \t]*(?:[(=.,)\]};\n]|>>|\Z))", "_p_ ,"),
@@ -21,9 +20,6 @@ _SAME_LENGTH = (
     (r"\b(async)\b(?![ \t]+(?:def|for|with)\b)", "asyn_"),
     (r"\b([uU][rR])['\"]", " r"),
 )
-_PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "debug", "memit")
-_MAGIC = re.compile(r"([ \t]*)(?:[%!?]|[\w, .]+=[ \t]*[%!]|[\w.]+\?\??[ \t]*$|(?:pip3?|conda|cd|ls)[ \t]+[\w./~-])")
-_TIMED = re.compile(r"([ \t]*)%time(?:it)?[ \t]+(?!-)")
 
 
 def parse(text: str) -> tuple[ast.Module, str]:
@@ -40,7 +36,7 @@ def parse(text: str) -> tuple[ast.Module, str]:
 
 def comments(text: str) -> Iterator[tuple[int, str]]:
     line, place = 1, 0
-    for found in _STRING_OR_COMMENT.finditer(text):
+    for found in magics.STRING_OR_COMMENT.finditer(text):
         if found[0][0] == "#":
             line, place = line + text.count("\n", place, found.start()), found.start()
             yield line, found[0]
@@ -53,38 +49,20 @@ def _readings(text: str) -> Iterator[str]:
     yield _from_python2(text)
 
 
-def _masked(text: str) -> str:
-    """Code alone: a string keeps only its first quote, and becomes one line."""
-    return _STRING_OR_COMMENT.sub(
-        lambda found: " " * len(found[0]) if found[0][0] == "#" else '"' + "_" * (len(found[0]) - 1), text
-    )
-
-
 def _without_magics(text: str) -> str:
-    if (magic := re.match(r"\s*%%(\w+)", text)) and magic[1] not in _PYTHON_CELL_MAGICS:
+    if (magic := magics.CELL_MAGIC.match(text)) and magic[2] not in magics.PYTHON_CELL_MAGICS:
         return "\n" * text.count("\n")
-    lines, masked = [], _masked(text)
-    place = depth = 0
-    is_continued = in_magic = False
-    for line in text.split("\n"):
-        code = masked[place : place + len(line)]
-        starts_statement = not depth and not is_continued and (not place or masked[place - 1] == "\n")
-        place += len(line) + 1
-        is_continued = line.endswith("\\")
-        if in_magic:
-            line, in_magic = "", is_continued
-        elif starts_statement and (timed := _TIMED.match(code)):
-            line = timed[1] + line[timed.end() :]
-        elif starts_statement and (magic := _MAGIC.match(code)):
-            line, in_magic = magic[1] + "pass", is_continued
-        else:
-            depth = max(0, depth + sum(map(code.count, "([{")) - sum(map(code.count, ")]}")))
-        lines.append(line)
-    return "\n".join(lines)
+    return magics.with_magics_replaced(text, _stand_in)
+
+
+def _stand_in(magic: str) -> str:
+    if timed := magics.TIMED.match(magic):
+        return timed[1] + magic[timed.end() :]
+    return magic.removesuffix(magic.lstrip()) + "pass"
 
 
 def _from_python2(text: str) -> str:
-    code, result = _masked(text), list(text)
+    code, result = magics.masked(text), list(text)
     for pattern, replacement in _SAME_LENGTH:
         for found in re.finditer(pattern, code, re.M):
             result[found.start(1) : found.end(1)] = replacement

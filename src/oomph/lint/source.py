@@ -10,8 +10,9 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from oomph.files.cells import code_cells, encoded
 from oomph.files.decoding import encoding_of
-from oomph.lint import dialects, notebook
+from oomph.lint import dialects
 from oomph.model.check import Unread
 from oomph.model.units import MIB, format_bytes
 
@@ -48,7 +49,7 @@ class Source:
         self._mark = marked[: len(marked) - len(self.text)]
         self.skipped_cells: list[Unread] = []
         try:
-            self.cells = notebook.code_cells(self.text) if self.is_notebook else []
+            self.cells = code_cells(self.text) if self.is_notebook else []
         except (ValueError, RecursionError) as error:
             raise UnreadableError(path, f"not a notebook: {error}") from None
         self._pieces = [cell.code for cell in self.cells] if self.is_notebook else [self.text]
@@ -145,5 +146,5 @@ class Source:
         text = self.text if self.is_notebook else pieces[0]
         for cell, code in reversed(list(zip(self.cells, pieces, strict=False))):
             if code != cell.code:
-                text = text[: cell.start] + notebook.encoded(self.text, cell, code) + text[cell.end :]
+                text = text[: cell.start] + encoded(self.text, cell, code) + text[cell.end :]
         return (self._mark + text).encode(self._encoding)

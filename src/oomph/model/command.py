@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 _RUN_OPTIONS_WITH_A_VALUE = ("--apply", "--record", "--find-nan", "--format", "-o", "--output")
+_RUNS_A_SCRIPT = re.compile(
+    r"(?:python[\d.]*|torchrun|accelerate|deepspeed)(?:\.exe)?|(?:torch\.distributed|accelerate)\..*"
+)
 
 
 class Command(Struct, frozen=True):
@@ -36,12 +39,23 @@ class Command(Struct, frozen=True):
         return Command(self.job, tuple(merged.items()), tuple(dict.fromkeys([*kept, *remedies])), self.watcher)
 
     @property
+    def notebook(self) -> str | None:
+        """The one that stands where a script does. One that is a program's argument, as papermill's, is not."""
+        script = next((word for word in self.job if word.lower().endswith((".py", ".ipynb"))), "")
+        if not script.lower().endswith(".ipynb"):
+            return None
+        before = self.job[: self.job.index(script)]
+        program = before[before.index("-m") + 1 :] if "-m" in before else before
+        is_run = not program or ("-c" not in before and _RUNS_A_SCRIPT.fullmatch(os.path.basename(program[0])))
+        return script if is_run else None
+
+    @property
     def environment(self) -> tuple[str, ...]:
         return ("env", *(f"{name}={value}" for name, value in self.variables)) if self.variables else ()
 
     @property
     def words(self) -> tuple[str, ...]:
-        if not (self.watcher or self.remedies):
+        if not (self.watcher or self.remedies or self.notebook):  # Python itself cannot run a notebook
             return (*self.environment, *self.job)
         applied = (word for remedy in self.remedies for word in ("--apply", remedy))
         return (*self.environment, *(self.watcher or ("oomph", "run")), *applied, "--", *self.job)

@@ -16,9 +16,10 @@ from oomph.model.usage import Usage
 # estimate: a size by formula. generation: one that was taken to its length limit.
 # compounding: a test of a made-up value, under which a size is changed again and again.
 # assumption: a sentence that says what stood in for a library, or for its files.
+# skipped: a notebook's line that was left out, and that allocates nothing.
 NoteKind = Literal[
     "branch", "aside", "compounding", "number", "shape", "estimate", "generation", "compiled", "unmodelled", "gap",
-    "refusal", "assumption",
+    "refusal", "assumption", "skipped",
 ]  # fmt: skip
 _BUFFERS = {
     "cache": "the cache",

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from oomph.files.decoding import encoding_of
+from oomph.files.joined import is_notebook, open_notebook
 from oomph.model.command import Command
 
 BETWEEN = "\0"  # the words of a command, which is edited as one more text
+CHANGED_SINCE = "it has changed since the fix was tried"
 _LARGEST_FILE = 1 << 20
 
 
@@ -80,13 +82,25 @@ class Edit(Struct, frozen=True):
         return {before: after for before, after in self.texts.items() if before.path and before != after}
 
 
+def as_saved(before: Text, after: Text) -> tuple[Text, Text]:
+    """The two as they stand on disk, where a notebook is JSON. Raises ValueError if that has changed meanwhile."""
+    if not is_notebook(before.path):
+        return before, after
+    notebook = open_notebook(before.path)
+    if notebook.joined != before.contents:
+        raise ValueError(CHANGED_SINCE)
+    return Text(before.path, notebook.saved), Text(before.path, notebook.saved_with(after.contents))
+
+
 def command_text(command: Iterable[str]) -> Text:
     return Text("", BETWEEN.join(command))
 
 
 def read_text(path: str) -> Text | None:
-    """None if it cannot be read, or is too large to be source or settings."""
+    """None if it cannot be read, or is too large to be source or settings. A notebook's is its joined cells."""
     try:
+        if is_notebook(path):
+            return Text(os.path.realpath(path), open_notebook(path).joined)
         if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_FILE:
             return None
         with open(path, "rb") as file:

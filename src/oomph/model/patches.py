@@ -6,9 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from oomph.files.decoding import wide_encoding_of
+from oomph.files.joined import cells_in, changed_cells, is_a_kernels, is_notebook
 from oomph.masks import mask, secret_lines
-from oomph.model.edit import Edit, Text, shown_path
+from oomph.model.edit import Edit, Text, as_saved, shown_path
+from oomph.model.report import Fix
+from oomph.model.site import KERNEL, cell_name
 
 _EDIT_CONTEXT = 1  # so that a fix fits one screen
 _NOT_UTF_8 = re.compile("[\udc80-\udcff]")
@@ -21,8 +26,23 @@ class UnpatchableError(Exception):
 
 
 def patch_of(edit: Edit) -> str | None:
-    """None if it changes no file."""
-    return "".join(_file_patch(before, after) for before, after in edit.files.items()) or None
+    """None if it changes no file. A notebook's part has its cells' lines, and `fix_by` makes the one for its JSON."""
+    parts = (
+        _cells_patch(before, after) if is_notebook(before.path) else _file_patch(before, after)
+        for before, after in edit.files.items()
+    )
+    return "".join(parts) or None
+
+
+def fix_by(edit: Edit, fix: Fix) -> Fix:
+    """`fix` has the patch of `patch_of`. If that changes cells, it is kept for reading, beside one that applies."""
+    if not any(is_notebook(text.path) for text in edit.files):
+        return fix
+    try:
+        patch = "".join(_file_patch(*as_saved(before, after)) for before, after in edit.files.items())
+    except (UnpatchableError, OSError, ValueError):  # as where a cell is one string, with a secret elsewhere in it
+        return replace(fix, patch=None, diff=fix.patch)
+    return replace(fix, patch=patch, diff=fix.patch)
 
 
 def why_not_the_jobs(name: str) -> str | None:
@@ -48,6 +68,19 @@ def _file_patch(before: Text, after: Text) -> str:
         raise UnpatchableError(f"the line or the name of {name} is not UTF-8")
     if changed & hidden or mask(patch) != patch:
         raise UnpatchableError(f"that line of {name} holds a secret")
+    return patch
+
+
+def _cells_patch(before: Text, after: Text) -> str:
+    patch, cells = "", cells_in(before.contents)
+    name = KERNEL if is_a_kernels(before.contents) else shown_path(before.path)
+    for number, code in changed_cells(before.contents, after.contents).items():
+        old, new = lines_of(f"{cells[number]}\n"), lines_of(f"{code}\n")
+        lines = list(hunks(old, new, secret_lines(old), _EDIT_CONTEXT))
+        body = "".join(f"{line}\n" if line.startswith("@@") else line for line in lines)
+        if any(f"-{old[index]}" in lines for index in secret_lines(old)):
+            raise UnpatchableError(f"that line of {cell_name(name, number)} holds a secret")
+        patch += f"--- {cell_name(name, number)}\n+++ {cell_name(name, number)}\n{body}"
     return patch
 
 

@@ -37,6 +37,7 @@ class Lines(Struct, frozen=True):
     line: int
     last_line: int
     may_run: bool
+    cell: int | None = None
 
 
 class MadeUp(Struct, frozen=True):

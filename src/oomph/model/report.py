@@ -61,6 +61,7 @@ class Fix(Struct, frozen=True):
     verified: bool  # exactly this patch and this command were tried
     total_bytes: int | None = None  # that the job then needed, simulated
     caveats: tuple[str, ...] = ()
+    diff: str | None = None  # only if it changes a notebook: the same change, cell by cell, for people to read
 
 
 class Share(Struct, frozen=True):
@@ -77,6 +78,11 @@ class LineBytes(Struct, frozen=True):
     line: int
     bytes: int
     name: str | None = None  # the variable that holds them
+    cell: int | None = None
+
+    @property
+    def site(self) -> Site:
+        return Site(self.file, self.line, cell=self.cell)
 
 
 class ModuleBytes(Struct, frozen=True):

@@ -4,6 +4,8 @@ import re
 
 from msgspec import Struct
 
+KERNEL = "<kernel>"  # the file of the cells that a running notebook has run
+
 _LIBRARY = re.compile(
     r"(?:site|dist)-?packages|/lib(?:64)?/python\d|/lib/(?:multiprocessing|concurrent|asyncio|importlib|runpy)"
     r"|/(?:runpy|threading|contextlib)\.py|^/<(?!ipython|stdin|command)|autographgenerated|/torchinductor"
@@ -20,9 +22,17 @@ class Site(Struct, frozen=True, omit_defaults=True):
     line: int
     function: str | None = None
     code: str | None = None
+    cell: int | None = None  # in a notebook. The line then counts from the top of this cell
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        if self.cell is None:
+            return f"{self.file}:{self.line}"
+        return f"{cell_name(self.file, self.cell)}, line {self.line}"
+
+
+def cell_name(file: str, cell: int) -> str:
+    """A saved notebook's cells go by their place in it, and a kernel's by the count at which they ran."""
+    return f"In[{cell}]" if file == KERNEL else f"{file}, cell {cell}"
 
 
 class Frame(Struct, frozen=True):

@@ -26,13 +26,14 @@ def start(folder: str, trace_from: Optional[int] = None) -> Watcher:
 
 def start_dry_run(settings: str) -> None:
     """From the value of OOMPH_PLAN."""
+    from .dry import notebook
     from .dry.session import DryRun
     from .jax import virtual as virtual_jax
     from .tensorflow import virtual as virtual_tensorflow
     from .torch import virtual as virtual_torch
 
     run = DryRun(json.loads(settings))
-    for part in (virtual_torch, virtual_tensorflow, virtual_jax):
+    for part in (notebook, virtual_torch, virtual_tensorflow, virtual_jax):
         part.attach(run)
     finder = Finder(run.hooks)
     run.before_saving.append(lambda: run.facts.update(discovery=finder.discovery()))

@@ -10,7 +10,7 @@ from oomph.report.sections import Item, Section
 
 def opening(report: CheckReport, verbose: bool) -> Iterator[Section]:
     yield Section("title", "", (Item(report.summary),))
-    yield Section("pairs", "Fixed", tuple(Item(f.fix.summary, _where(f)) for f in report.check.fixed if f.fix))
+    yield Section("pairs", "Fixed", tuple(Item(f.fix.summary, str(f.site)) for f in report.check.fixed if f.fix))
 
 
 def findings(report: CheckReport, verbose: bool) -> Iterator[Section]:
@@ -42,13 +42,8 @@ def closing(report: CheckReport, verbose: bool) -> Iterator[Section]:
 def _suggestions(findings: list[SourceFinding]) -> Iterator[Item]:
     for finding in findings:
         if finding.fix and not finding.fix.keeps_behaviour:
-            yield Item(f"{_where(finding)}: {finding.fix.summary}", code="\n".join(finding.fix.lines))
-
-
-def _where(finding: SourceFinding) -> str:
-    site = finding.site
-    return f"{site.file}, cell {finding.cell}, line {site.line}" if site and finding.cell else str(site)
+            yield Item(f"{finding.site}: {finding.fix.summary}", code="\n".join(finding.fix.lines))
 
 
 def _line(finding: SourceFinding, remark: str = "") -> Item:
-    return Item(f"{_where(finding)}: {remark or finding.rule}", code=(finding.site and finding.site.code) or "")
+    return Item(f"{finding.site}: {remark or finding.rule}", code=(finding.site and finding.site.code) or "")

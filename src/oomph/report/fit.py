@@ -71,7 +71,7 @@ def in_passing(report: FitReport) -> Iterator[Item]:
 def _other_options(report: FitReport) -> list[Option]:
     """Those that are not the fix itself."""
     fix = report.fix
-    chosen = (fix.patch or None, fix.command) if fix else None
+    chosen = (fix.diff or fix.patch or None, fix.command) if fix else None
     return [option for option in report.fit.options if (option.diff or None, option.command) != chosen or option.code]
 
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from oomph.masks import MASK
+from oomph.model.command import Command
 from oomph.model.report import Fix, Report
 from oomph.model.units import format_bytes
 from oomph.report.sections import GRADES, Item, Section
@@ -18,10 +19,14 @@ def _items(fix: Fix, verb: str) -> Iterator[Item]:
     yield Item(fix.summary)
     yield Item(f"{GRADES[fix.results]}. {_trial(fix)}")
     yield from map(Item, fix.caveats)
-    if fix.patch:
+    if fix.diff:
+        yield Item(_how_to_change_cells(fix, verb), patch=fix.diff)
+    elif fix.patch:
         yield Item(_how_to_apply(fix.patch, verb), patch=fix.patch)
     if fix.command:
-        lead = "Then run" if fix.patch else "Run"
+        lead = "Then run" if fix.patch or fix.diff else "Run"
+        if fix.diff and not Command.read(fix.command).remedies:
+            lead = "Then restart the kernel and run all the cells, or run"
         if any(MASK in word for word in fix.command):
             lead += f", with your secret in place of {MASK}"
         yield Item(f"{lead}:", command=shlex.join(fix.command))
@@ -34,6 +39,12 @@ def _trial(fix: Fix) -> str:
     if fix.verified:
         return f"Tried exactly as shown: it needs {size} (simulated)."
     return f"Not tried: it should need {size} (simulated)."
+
+
+def _how_to_change_cells(fix: Fix, verb: str) -> str:
+    if not fix.command:
+        return "Make this change, and then restart the kernel and run the cells again:"
+    return "Make this change" + (", by hand or with `oomph fit --write`:" if verb == "fit" else ":")
 
 
 def _how_to_apply(patch: str, verb: str) -> str:

@@ -27,7 +27,7 @@ def in_passing(report: Report) -> Iterator[Item]:
     if not report.findings:
         return
     if report.peak and report.peak.by_line:
-        lines = (f"{line.file}:{line.line} {_held(line)}" for line in report.peak.by_line[:_BRIEF_LINES])
+        lines = (f"{line.site} {_held(line)}" for line in report.peak.by_line[:_BRIEF_LINES])
         yield Item(f"{'; '.join(lines)} (measured)", "By line")
     if report.run:
         facts = [_steps(report.run)] if report.run.steps else []
@@ -44,7 +44,7 @@ def _held(line: LineBytes) -> str:
 def _peak(peak: Peak) -> Iterator[Section]:
     roles = tuple(Share(role, role.capitalize(), size, "measured") for role, size in peak.by_role.items() if size)
     yield Section("shares", "What was alive, by role", shares(roles), is_charted=True)
-    yield Section("pairs", "By line (measured)", tuple(Item(_held(x), f"{x.file}:{x.line}") for x in peak.by_line))
+    yield Section("pairs", "By line (measured)", tuple(Item(_held(x), str(x.site)) for x in peak.by_line))
 
 
 def over_time(report: Report, verbose: bool) -> Section:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from oomph.model.plan import CutLoop, Host, Lines, MadeUp, Plan, PlanReport
 from oomph.model.report import Peak
+from oomph.model.site import Site
 from oomph.model.units import GIB, format_bytes, format_shape
 from oomph.model.words import counted, listed
 from oomph.report.measured import over_time
@@ -93,7 +94,7 @@ def by_role(peak: Peak) -> Section:
 
 def by_line(peak: Peak, verbose: bool) -> Section:
     lines = peak.by_line[: None if verbose else _BRIEF]
-    return Section("pairs", "By line", tuple(Item(format_bytes(x.bytes), f"{x.file}:{x.line}") for x in lines))
+    return Section("pairs", "By line", tuple(Item(format_bytes(x.bytes), str(x.site)) for x in lines))
 
 
 def _totals(peak: Peak) -> Iterator[Item]:
@@ -146,7 +147,7 @@ def _coverage(plan: Plan) -> Section:
 
 
 def _range(lines: Lines) -> str:
-    first = f"{lines.file}:{lines.line}"
+    first = str(Site(lines.file, lines.line, cell=lines.cell))
     return f"{first}-{lines.last_line}" if lines.last_line > lines.line else first
 
 

@@ -30,7 +30,7 @@ def to_text(sections: list[Section], width: int, colour: bool, blocks: bool, fol
 
 
 def _named_from(folder: str, section: Section) -> Section:
-    shorten = partial(re.compile(rf"(?<![^\s(]){re.escape(folder)}[/\\](?=\S+:\d)").sub, "")
+    shorten = partial(re.compile(rf"(?<![^\s(]){re.escape(folder)}[/\\](?=\S+(?::|, cell )\d)").sub, "")
     items = (replace(item, text=shorten(item.text), label=shorten(item.label)) for item in section.items)
     return replace(section, items=tuple(items))
 

@@ -21,7 +21,7 @@ def knobs_of(command: Sequence[str], discoveries: Sequence[Discovery], training:
     given = [*command, *(word for process in discoveries for word in process.command)]
     given += [flag.value for process in discoveries for flag in process.flags if isinstance(flag.value, str)]
     paths = [word.rpartition("=")[2] for word in given]
-    scripts = [path for path in paths if path.endswith(".py")]
+    scripts = [path for path in paths if path.endswith((".py", ".ipynb"))]
     modules = sorted((path for process in discoveries for path in process.files), key=_remoteness)
     # A file that the script is given overrides the script's own defaults, so it comes first.
     sources = Sources([*scripts[1:2], *scripts, *modules])

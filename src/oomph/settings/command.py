@@ -24,7 +24,9 @@ _PASSES_ARGUMENTS_ON = re.compile(r"\$\{?[@*]\}?\"?[ \t]*(?:$|[|>&;\r]|2>)", re.
 def knobs_in_command(command: Sequence[str], discoveries: Sequence[Discovery]) -> list[Knob]:
     """Those that the job's parser defines, and then any others that are written there."""
     texts = list(filter(None, (command_text(command), _shell_script_of(Command.read(command).job))))
-    found = [knob for process in discoveries for flag in process.flags if (knob := _knob_of(flag, process, texts))]
+    notebook = Command.read(command).notebook
+    places = [*texts, *filter(None, [read_text(notebook or "")])]  # its `!` lines are commands too
+    found = [knob for process in discoveries for flag in process.flags if (knob := _knob_of(flag, process, places))]
     for text in texts:
         for pattern in (_UNDEFINED_FLAG, _OVERRIDE):
             last = {match["name"]: match for match in _matches(pattern, text)}
@@ -41,10 +43,10 @@ def _shell_script_of(command: Sequence[str]) -> Text | None:
 
 
 def _matches(pattern: re.Pattern[str], text: Text, start: int = 0) -> Iterator[re.Match[str]]:
-    """Those that are not in a comment."""
+    """Those that are not in a comment, nor on the line that writes a cell to a file."""
     for match in pattern.finditer(text.contents, start):
         before = text.contents[text.contents.rfind("\n", 0, match.start()) + 1 : match.start()][-500:]
-        if not (text.path and re.search(r"(?:^|\s)#", before)):
+        if not (text.path and re.search(r"(?:^|\s)#|^%%", before)):
             yield match
 
 

@@ -6,6 +6,7 @@ import warnings
 from itertools import accumulate
 from typing import Self
 
+from oomph.files.joined import as_script, is_notebook
 from oomph.model.edit import Text
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -22,7 +23,8 @@ class Parsed:
         self._starts = list(accumulate(map(len, self._lines), initial=len(text.contents) - len(code)))
         # A byte that is no UTF-8 stands for one character, and so keeps every column in place.
         with warnings.catch_warnings(action="ignore"):
-            self.tree = ast.parse(code.encode("utf-8", "replace").decode())
+            python = as_script(code) if is_notebook(text.path) else code
+            self.tree = ast.parse(python.encode("utf-8", "replace").decode())
 
     @classmethod
     def of(cls, text: Text) -> Self | None:
@@ -40,7 +42,8 @@ class Parsed:
 
     def _offset(self, line: int, column: int) -> int:
         """The tree counts columns in bytes."""
-        return self._starts[line - 1] + len(self._lines[line - 1].encode("utf-8", "replace")[:column].decode())
+        before = self._lines[line - 1].encode("utf-8", "replace")[:column]
+        return self._starts[line - 1] + len(before.decode(errors="ignore"))  # a magic's columns are not its call's
 
     def line_start(self, line: int) -> int:
         return self._starts[line - 1]

@@ -2,6 +2,7 @@
 
 from string import Template
 
+from oomph.files.joined import is_a_kernels
 from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.knob import Setting
@@ -18,6 +19,7 @@ from oomph.stacks import (
     trainer,
 )
 from oomph.stacks.base import Clues, Stack
+from oomph.stacks.script import notebook_of
 
 __all__ = ["STACKS", "Clues", "completed", "edit", "edits", "example", "recognised"]
 
@@ -56,7 +58,10 @@ def edits(job: Job, setting: Setting, value: int | bool | str | None) -> list[Ed
     editor = next((stack.editors[setting] for stack in _stacks_of(job) if setting in stack.editors), None)
     if editor is None or not job.command or (value is None and setting not in _TAKE_NONE):
         return []
-    return list(dict.fromkeys(filter(None, editor(job, value))))
+    found, notebook = list(dict.fromkeys(filter(None, editor(job, value)))), notebook_of(job)
+    if notebook and is_a_kernels(notebook.contents):  # which cannot be started under `oomph run`
+        return [edit for edit in found if not edit.remedies]
+    return found
 
 
 def edit(job: Job, setting: Setting, value: int | bool | str | None) -> Edit | None:

@@ -2,10 +2,11 @@
 
 import ast
 
+from oomph.files.joined import first_line_of_python
 from oomph.model.edit import Edit, Splice, command_text
 from oomph.model.job import Job
 from oomph.stacks.calls import literal
-from oomph.stacks.script import scripts_of
+from oomph.stacks.script import notebook_of, scripts_of
 
 
 def with_variable(job: Job, name: str, value: str) -> Edit | None:
@@ -22,6 +23,9 @@ def with_variable(job: Job, name: str, value: str) -> Edit | None:
             text = command_text(job.command or ())
             start = text.contents.index(word)
             return Edit((Splice(text, start, start + len(word), says),), says=says)
+    if notebook := notebook_of(job):
+        start = first_line_of_python(notebook.contents)
+        return Edit((Splice(notebook, start, start, f"%env {says}\n"),), says=says)
     return Edit(variables=((name, value),), says=says)
 
 

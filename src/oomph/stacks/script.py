@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
+from oomph.model.command import Command
 from oomph.model.edit import Splice, Text, read_text
 from oomph.model.job import Job
 from oomph.model.usage import Invocation
@@ -103,7 +104,7 @@ def called_name(call: ast.Call) -> str:
 
 def script_at(path: str) -> Script | None:
     """None if it cannot be read, or is no Python 3."""
-    text = read_text(path) if path.endswith(".py") else None
+    text = read_text(path) if path.endswith((".py", ".ipynb")) else None
     return _parsed(text) if text else None
 
 
@@ -111,6 +112,12 @@ def scripts_of(job: Job) -> list[Script]:
     """Those that its command names, and those that it was seen to call a library from."""
     paths = [*(job.command or ()), *(invocation.site.file for invocation in job.invocations)]
     return list(dict.fromkeys(filter(None, map(script_at, dict.fromkeys(paths)))))
+
+
+def notebook_of(job: Job) -> Text | None:
+    """The joined cells of the notebook that its command runs."""
+    path = Command.read(job.command or ()).notebook
+    return read_text(path) if path else None
 
 
 @lru_cache(maxsize=32)

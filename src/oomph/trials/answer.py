@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from oomph.model import fit
 from oomph.model.knob import Knob, Setting
-from oomph.model.patches import UnpatchableError
+from oomph.model.patches import UnpatchableError, fix_by
 from oomph.model.report import Fix, Verdict
 from oomph.model.units import format_bytes
 from oomph.trials.bench import Bench, Success
@@ -26,7 +26,8 @@ def fix_of(bench: Bench) -> Fix | None:
     if found is None:
         return None
     option, command = _option(found, bench.command), found.candidate.edit.command(bench.command)
-    return Fix(option.summary, option.diff, command, option.results, True, option.peak.total_bytes, option.caveats)
+    fix = Fix(option.summary, option.diff, command, option.results, True, option.peak.total_bytes, option.caveats)
+    return fix_by(found.candidate.edit, fix)
 
 
 def answer(

@@ -19,6 +19,7 @@ from oomph.trials.candidate import MOST_HARM, WITH_SAME_RESULTS
 from oomph.trials.outcome import Outcome
 from oomph.trials.search import Search, only_of
 from oomph.trials.values import Values
+from oomph.verbs.cells import CellNames
 from oomph.verbs.dry_runs import DryRuns, Request, Say, common_cards
 
 _NAME_ONE = "To search for a change, name your card with --gpu or --memory."
@@ -39,6 +40,12 @@ class Result:
 
 
 def fit(request: Request, limits: Limits, say: Say) -> Result:
+    names = CellNames(request.command)
+    result = _fit(request, limits, names.saying(say))
+    return Result(names.within(result.report), result.edit, result.interruption)
+
+
+def _fit(request: Request, limits: Limits, say: Say) -> Result:
     deadline = time.monotonic() + (limits.seconds or math.inf)
     runs = DryRuns(request, say)
     knobs = runs.knobs()

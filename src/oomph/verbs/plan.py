@@ -10,10 +10,16 @@ from oomph.model.plan import PlanReport
 from oomph.trials.answer import fix_of
 from oomph.trials.bench import Bench
 from oomph.trials.search import Search
+from oomph.verbs.cells import CellNames
 from oomph.verbs.dry_runs import DryRuns, Request, Say
 
 
 def plan(request: Request, say: Say, tries_a_fix: bool = True) -> PlanReport:
+    names = CellNames(request.command)
+    return names.within(_plan(request, names.saying(say), tries_a_fix))
+
+
+def _plan(request: Request, say: Say, tries_a_fix: bool) -> PlanReport:
     runs = DryRuns(request, say)
     job = runs.as_it_stands()
     report = job.report

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from oomph.doctor.live import report_on
 from oomph.logs import read_log
+from oomph.model.command import Command
 from oomph.model.errors import OomphError
 from oomph.model.events import Exit
 from oomph.model.evidence import Evidence
@@ -16,6 +17,7 @@ from oomph.model.knob import Knob
 from oomph.model.recording import Recording
 from oomph.model.report import Report
 from oomph.recording.reader import Reader
+from oomph.verbs.cells import CellNames
 
 
 def report(path: str, command: str = "report", typed: tuple[str, ...] = ()) -> Report:
@@ -23,13 +25,20 @@ def report(path: str, command: str = "report", typed: tuple[str, ...] = ()) -> R
     if _is_recording(path):
         recording = Reader(path).read()
         if not typed:
-            return report_on(recording, _read_error, command)
+            return _cell_names(recording).within(report_on(recording, read_error, command))
         recording = replace(recording, run=replace(recording.run, command=typed))
-        return report_on(recording, _read_error, command, _knobs_in(recording))
+        return report_on(recording, read_error, command, _knobs_in(recording))
     try:
         return _from_file(path)
     except OSError as error:
         raise OomphError(f"Cannot read {path}: {error.strerror}.", "Check the file's permissions.") from None
+
+
+def _cell_names(recording: Recording) -> CellNames:
+    """A notebook that was saved since the run may have other cells."""
+    run, word = recording.run, Command.read(recording.run.command).notebook
+    path = os.path.join(run.folder, word or "")
+    return CellNames([path] if word and os.path.isfile(path) and os.path.getmtime(path) <= run.time else [])
 
 
 def _knobs_in(recording: Recording) -> tuple[Knob, ...]:
@@ -70,6 +79,6 @@ def _from_file(path: str) -> Report:
     return snapshot.report_on(read_snapshot(path), partial(read_lines, unchanged_since=os.path.getmtime(path)))
 
 
-def _read_error(text: str) -> Evidence:
+def read_error(text: str) -> Evidence:
     printable = "".join(character for character in text if character.isprintable() or character in "\n\t\x1b")
     return read_log(io.BytesIO(f"Error text:\n{printable}".encode()), "the job's error")

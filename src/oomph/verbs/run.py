@@ -1,5 +1,6 @@
 """`oomph run`: runs a command under watch. Whatever goes wrong with the watching, the job runs."""
 
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -8,11 +9,14 @@ from oomph.launch.changes import apply_setting, read_remedies
 from oomph.launch.child import run_child
 from oomph.launch.environment import as_typed, with_probe
 from oomph.launch.monitor import Monitor
+from oomph.launch.notebook import runnable
+from oomph.model.command import Command
 from oomph.model.errors import OomphError
 from oomph.model.events import Change
 from oomph.model.report import Report
 from oomph.recording.reader import Reader
 from oomph.recording.writer import append, new_recording
+from oomph.verbs.cells import CellNames
 
 _SHORTEST_WAIT_SECONDS = 1.0
 _MOST_TIME_SHARE = 0.005
@@ -25,18 +29,22 @@ def run(
 ) -> tuple[int, Report | None]:
     """The command's status, and the report if one could be made. `say` gets one-line notices as they come."""
     command, changes = as_typed(command), read_remedies(remedies)
+    names, job = CellNames(command), command
     with ExitStack() as cleanup:
+        if Command(command).notebook:
+            job = runnable(command, cleanup.enter_context(tempfile.TemporaryDirectory(prefix="oomph-")))
         try:
             folder = cleanup.enter_context(new_recording(record))
-            watch = _Watch(folder, command, say)
+            watch = _Watch(folder, command, names.saying(say))
             for name, argument in changes.items():
                 append(folder, Change(name, "asked", argument or ""))
         except OSError as error:
             say(f"cannot record, so the job runs unwatched: {error.strerror}")
-            return run_child(command, with_probe(apply_setting(changes)) if changes else None, lambda pid: 3600), None
+            variables = with_probe(apply_setting(changes)) if changes or job != command else None
+            return run_child(job, variables, lambda pid: 3600), None
         settings = {"OOMPH_RECORDING": folder, "OOMPH_TRACE_FROM": str(find_nan or ""), **apply_setting(changes)}
-        status = run_child(command, with_probe(settings), watch.poll)
-        return status, watch.finish(status)
+        status = run_child(job, with_probe(settings), watch.poll)
+        return status, names.within(watch.finish(status))
 
 
 class _Watch:

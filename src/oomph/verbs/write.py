@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from oomph.lint.fixes import replace
-from oomph.model.edit import Edit, Text, shown_path
+from oomph.model.edit import CHANGED_SINCE, Edit, Text, as_saved, shown_path
 from oomph.model.errors import OomphError
 from oomph.model.patches import why_not_the_jobs
 
@@ -13,21 +13,25 @@ def write(edit: Edit) -> list[str]:
     written: list[tuple[Text, Text]] = []
     name = ""
     try:
-        for before in edit.files:
-            name = shown_path(before.path)
+        files = []
+        for texts in edit.files.items():
+            name = shown_path(texts[0].path)
+            before, after = as_saved(*texts)
+            files.append((before, after))
             if why := why_not_the_jobs(name):
-                raise OSError(0, f"it is {why}")
+                raise ValueError(f"it is {why}")
             if Path(before.path).read_bytes() != before.encoded():
-                raise OSError(0, "it has changed since the fix was tried")
-        for before, after in edit.files.items():
+                raise ValueError(CHANGED_SINCE)
+        for before, after in files:
             name = shown_path(before.path)
             replace(before.path, before.encoded(), after.encoded())
             written.append((before, after))
     except BaseException as error:
         for before, after in written:
             replace(before.path, after.encoded(), before.encoded())
-        if not isinstance(error, OSError):
+        if not isinstance(error, OSError | ValueError):
             raise
+        why = error.strerror if isinstance(error, OSError) else str(error)
         hint = "Make the change by hand, or mend that and run oomph fit again."
-        raise OomphError(f"No file was changed. Cannot write {name}: {error.strerror}.", hint) from None
+        raise OomphError(f"No file was changed. Cannot write {name}: {why}.", hint) from None
     return [shown_path(before.path) for before, _ in written]

@@ -9,7 +9,7 @@ from oomph.model.dry_run import Cut, DryRun, Record
 from oomph.model.memory import STATE
 from oomph.model.site import at
 from oomph.model.units import format_bytes
-from oomph.model.words import ending
+from oomph.model.words import ending, listed
 from oomph.simulate.judgement import Judgement
 from oomph.sources.dry_run import catching
 
@@ -159,6 +159,8 @@ def notes_of(run: DryRun) -> list[str]:
                 notes.append(f"The size of {note.text} is uncertain, so the range is wider.")
             elif note.kind == "generation":
                 notes.append(f"The generation{at(note.site)} ran to its length limit. A real one may end sooner.")
+        if skipped := [f"`{note.text}`{at(note.site)}" for note in record.notes if note.kind == "skipped"]:
+            notes.append(f"The plan uses what is installed and set up already, and left out {listed(skipped, 3)}.")
         for cut in record.cuts:
             if cut.varies and cut.is_largest_seen:
                 longest = f", which is {cut.longest:,} long," if cut.longest else ""

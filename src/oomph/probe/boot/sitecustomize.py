@@ -10,7 +10,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 _recorders = []  # type: list[object]
 
 
-def _load_probe():
+def load_probe():
     # type: () -> None
     if "_oomph_probe" in sys.modules:
         return
@@ -45,7 +45,7 @@ def _guard_or_stop():
         sys.stderr.write("oomph: stopped, because this is Python " + version + ", and a dry run needs 3.6 or later\n")
         os._exit(3)
     try:
-        _load_probe()
+        load_probe()
         __import__("_oomph_probe.guard").guard.install_as_told(os.environ["OOMPH_GUARD"])
     except BaseException as error:
         sys.stderr.write("oomph: stopped, because the write guard cannot protect your files: " + str(error) + "\n")
@@ -66,7 +66,7 @@ def _plan_or_stop():
 
 def _start_probe():
     # type: () -> None
-    _load_probe()
+    load_probe()
     probe = sys.modules["_oomph_probe"]
     trace_from = os.environ.get("OOMPH_TRACE_FROM")
     _recorders.append(probe.start(os.environ["OOMPH_RECORDING"], int(trace_from) if trace_from else None).recorder)
@@ -77,7 +77,7 @@ def _apply_changes():
     """Last, so that they wrap the other hooks. A dry run without them would answer another question."""
     is_dry = bool(os.environ.get("OOMPH_GUARD") and os.environ.get("OOMPH_PLAN"))
     try:
-        _load_probe()
+        load_probe()
         recorder = _recorders[0] if _recorders else None
         __import__("_oomph_probe.apply").apply.start(os.environ["OOMPH_APPLY"], recorder, is_dry)
     except Exception as error:

@@ -26,6 +26,7 @@ class Holding:
         self.variable = variable
         self.bytes: Dict[str, float] = defaultdict(float)  # by "tensors", "arrays" and "objects"
         self.roles: Dict[str, float] = defaultdict(float)
+        self.device_bytes = 0.0
         self.history = 0.0  # nodes of autograd graphs
         self.length = 0  # of its longest container
         self.container = ""  # that one's built-in type
@@ -65,13 +66,14 @@ class Visit:
         first = self.census.buffers.get(address)
         if first is None:
             self.census.buffers[address] = self
-            self._add(kind, role, size * self.scale)
+            self._add(kind, role, size * self.scale, on_device)
             self.holding.on_device |= on_device
         elif first.scale > 1:  # shared, so it does not stand for others like it
-            first._add(kind, role, -size * (first.scale - 1))
+            first._add(kind, role, -size * (first.scale - 1), on_device)
             self.census.buffers[address] = Visit(self.census, first.holding, 1, True, first.role)
 
-    def _add(self, kind: str, role: str, size: float) -> None:
+    def _add(self, kind: str, role: str, size: float, on_device: bool) -> None:
+        self.holding.device_bytes += size if on_device else 0
         self.holding.bytes[kind] += size
         self.holding.roles[role or self.role or ("inputs" if kind == "arrays" else "other")] += size
 
@@ -80,7 +82,9 @@ Measurer = Callable[[Any, Visit], None]
 
 
 class Census:
-    def __init__(self, measurers: List[Tuple[type, Measurer]], thorough: bool) -> None:
+    def __init__(self, measurers: List[Tuple[type, Measurer]], thorough: bool, in_turn: bool = False) -> None:
+        """What several roots reach counts for the nearest, or with `in_turn` for the first, attributes and all."""
+        self._in_turn = in_turn
         numpy = sys.modules.get("numpy")
         self.thorough = thorough
         self.buffers: Dict[Hashable, Visit] = {}
@@ -94,10 +98,12 @@ class Census:
     def take(self, roots: Iterable[Tuple[Variable, Any]]) -> Dict[str, Holding]:
         for variable, value in roots:
             self._queue.append((value, Visit(self, self._holding(variable), 1, False, "")))
+        if self._in_turn:
+            self._queue.reverse()
         seen: Dict[int, Any] = {}  # holds each value, so that no id is reused meanwhile
         try:
             while self._queue and len(seen) < self._most_objects:
-                value, visit = self._queue.popleft()
+                value, visit = self._queue.pop() if self._in_turn else self._queue.popleft()
                 cls = type(value)
                 if id(cls) not in self._handlers:
                     self._handlers[id(cls)] = self._handler_for(cls)
@@ -123,6 +129,8 @@ class Census:
             if any(base is ancestor for ancestor in cls.__mro__):
                 return measure
         if issubclass(cls, _OPAQUE) or str(cls.__module__).startswith(_OPAQUE_MODULES):
+            return None
+        if any(base.__name__ == "HasTraits" for base in cls.__mro__):  # a notebook's shell or widget reaches everything
             return None
         if issubclass(cls, _ATOMS):
             return _measure_atom
@@ -190,7 +198,7 @@ class Census:
             self._enter(Variable(name, file, cls.__name__, is_attribute=True), part, visit)
 
     def _enter(self, variable: Variable, value: Any, visit: Visit) -> None:
-        if not visit.in_bulk:
+        if not visit.in_bulk and not self._in_turn:
             visit = Visit(self, self._holding(variable), visit.scale, False, visit.role)
         self._queue.append((value, visit))
 

@@ -16,7 +16,8 @@ _COMPILERS = re.compile(r"jit|vectorize|numba")  # they read a function's byteco
 _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise)
 
 
-def rewritten(source: Any, path: str, branches: Branches) -> Any:
+def rewritten(source: Any, path: str, branches: Branches, finish: Optional[Callable[[Any], None]] = None) -> Any:
+    """`finish` may change the tree further."""
     was_collecting = gc.isenabled()
     gc.disable()  # so many new nodes would set it off again and again
     try:
@@ -27,6 +28,8 @@ def rewritten(source: Any, path: str, branches: Branches) -> Any:
         for call in tree.takers:
             if not any(first <= call.lineno <= last for first, last in statements.left_alone):
                 call.func = hook("pull", call.func, call.site, call.func)
+        if finish:
+            finish(tree)
         return compile(tree, path, "exec", dont_inherit=True)
     finally:
         if was_collecting:

@@ -40,7 +40,7 @@ def chart(report: Report, excerpts: Excerpts) -> Figure | None:
 class _Icicle:
     def __init__(self, parts: Sequence[Part], excerpts: Excerpts) -> None:
         self._total, self._excerpts = sum(part.bytes for part in parts), excerpts
-        self._is_one_file = len({part.site.file for part in parts if part.site}) == 1
+        self._is_one_file = len({(part.site.file, part.site.cell) for part in parts if part.site}) == 1
 
     def box(self, name: str, parts: Sequence[Part], depth: int, site: Site | None = None) -> _Box:
         size = sum(part.bytes for part in parts)
@@ -58,7 +58,7 @@ class _Icicle:
         groups: dict[str | Site | None, list[Part]] = {}
         for part in parts:
             is_deeper = depth < min(len(part.path), _DEEPEST)
-            site = part.site and Site(part.site.file, part.site.line)
+            site = part.site and Site(part.site.file, part.site.line, cell=part.site.cell)
             groups.setdefault(part.path[depth] if is_deeper else site, []).append(part)
         if not any(groups):
             return []

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from oomph.model.parts import peak_basis
 from oomph.model.report import Report
-from oomph.model.site import Site
+from oomph.model.site import Site, cell_name
 from oomph.recording.source import read_lines
 from oomph.report.html.figure import Figure
 
@@ -27,6 +27,10 @@ class _Line(NamedTuple):
     follows_a_gap: bool
 
 
+def _place_of(site: Site) -> _Place:
+    return site.file if site.cell is None else cell_name(site.file, site.cell), site.line
+
+
 class Excerpts:
     def __init__(self, report: Report) -> None:
         self._basis = peak_basis(report)
@@ -36,14 +40,14 @@ class Excerpts:
         self._code: dict[_Place, str] = {}
         for part in parts or (report.run.growing if report.run else ()):
             if part.site:
-                self._bytes[part.site.file, part.site.line] += part.bytes
-                self._code[part.site.file, part.site.line] = part.site.code or ""
+                self._bytes[_place_of(part.site)] += part.bytes
+                self._code[_place_of(part.site)] = part.site.code or ""
         least = self._bytes.total() / 1000
         largest = [place for place, size in self._bytes.most_common(_MOST_LINES) if size >= least and self._code[place]]
         self._anchors = {place: f"line-{index}" for index, place in enumerate(largest)}
 
     def anchor(self, site: Site) -> str | None:
-        return self._anchors.get((site.file, site.line))
+        return self._anchors.get(_place_of(site))
 
     def listing(self) -> Figure | None:
         if not self._anchors:

@@ -10,7 +10,7 @@ _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:\s*)?')
 
 
 class Cell(NamedTuple):
-    number: int  # among all the cells, from 1
+    number: int  # among all the cells, from 1. Those of a kernel's history have the counts at which they ran
     code: str
     start: int
     end: int
@@ -30,7 +30,8 @@ def code_cells(text: str) -> list[Cell]:
         if span is None or not cell.cell_type:
             raise ValueError(f"cell {number} cannot be read")
         if cell.cell_type == "code":
-            found.append(Cell(number, "".join(source), *span))
+            count = cell.execution_count if notebook.kernel_folder else None
+            found.append(Cell(count if isinstance(count, int) else number, "".join(source), *span))
     return found
 
 

@@ -1,0 +1,141 @@
+"""The cells that a kernel has run, by the counts at which they ran."""
+
+import ast
+import re
+import traceback
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from oomph.files.magics import as_python
+from oomph.kernel.errors import is_out_of_memory
+from oomph.model.site import KERNEL, Site
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_PLANNED_CELL = re.compile(r"\A(\s*)%%oomph\b.*")
+
+
+class History:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._ids: dict[int, str | None] = {}  # which the notebook gives its cells, and IPython 8 passes on
+        self._running_id: str | None = None
+        self._failed_at: dict[int, int] = {}  # the line, for any error but a shortage of memory or an interrupt
+
+    @property
+    def cells(self) -> dict[int, str]:
+        return dict(list(enumerate(self._shell.history_manager.input_hist_raw))[1:])
+
+    def before_a_cell(self, info: Any) -> None:
+        self._running_id = getattr(info, "cell_id", None)
+
+    def after_a_cell(self, result: Any) -> None:
+        if result.execution_count is None:
+            return
+        self._ids[result.execution_count] = getattr(result.info, "cell_id", None)
+        if result.error_before_exec:
+            self._failed_at[result.execution_count] = 1
+        elif result.error_in_exec:
+            self.note_failure(result.error_in_exec)
+
+    def note_failure(self, error: BaseException) -> None:
+        if isinstance(error, KeyboardInterrupt) or is_out_of_memory(f"{type(error).__name__}: {error}"):
+            return
+        files = self.files()
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_filename in files:
+                site = self.site(files[frame.f_code.co_filename], line)
+                self._failed_at[files[frame.f_code.co_filename]] = site.line
+                return
+
+    def files(self) -> dict[str, int]:
+        """The cells' counts, by the file names that their code has in a traceback."""
+        name_of = self._shell.compile.get_code_name
+        transformed = self._shell.history_manager.input_hist_parsed
+        # The history drops a cell's last line break, which the name depends on.
+        return {
+            name_of(code + ending, transformed[count] + "\n", count): count
+            for count, code in self.cells.items()
+            for ending in ("", "\n", "\n\n")
+        }
+
+    def site(self, count: int, line: int, function: str | None = None) -> Site:
+        """`line` is as Python counts, without the blank lines at the top of the cell."""
+        lines = self.cells[count].split("\n")
+        line = min(line + next((index for index, text in enumerate(lines) if text.strip()), 0), len(lines))
+        return Site(KERNEL, line, function, lines[line - 1].strip(), count)
+
+    def last_assignment(self, name: str) -> Site | None:
+        for count, code in reversed(self.cells.items()):
+            lines = [line for found, line in _assignments(_tree(code)) if found == name] if name in code else []
+            if lines and (line := max(lines) - 1) < self._failures().get(count, line + 1):
+                return Site(KERNEL, line, code=code.split("\n")[line - 1].strip(), cell=count)
+        return None
+
+    def to_run_again(self, skipped: Collection[int]) -> dict[int, str]:
+        """What a fresh run of the notebook would run, as far as the history shows.
+
+        Of a cell that ran more than once, that is its last text, in its first place. Of one that failed, it is the
+        statements before the error.
+        """
+        cells, failures = self.cells, self._failures()
+        ids = {**self._ids, max(cells): self._running_id}
+        latest = {ids.get(count) or count: count for count in cells if count not in skipped}
+        written = {count: _PLANNED_CELL.sub(r"\1", cells[count]) for count in latest.values()}
+        codes = {count: _before(code, failures.get(count)) for count, code in written.items()}
+        return {count: codes[count] for count in _in_working_order(codes) if _does_something(codes[count])}
+
+    def _failures(self) -> dict[int, int]:
+        """IPython 9 also knows of those from before oomph was loaded."""
+        failures = {}
+        for count, error in getattr(self._shell.history_manager, "exceptions", {}).items():
+            text = _COLOUR.sub("", "\n".join(error["traceback"]))
+            line = re.search(rf"In\s?\[{count}\], line (\d+)", text)
+            is_known = count in self._ids or count not in self.cells or error["ename"] == "KeyboardInterrupt"
+            if line and not is_known and not is_out_of_memory(f"{error['ename']}: {error['evalue']}"):
+                failures[count] = self.site(count, int(line[1])).line
+        return failures | self._failed_at
+
+
+def _tree(code: str) -> ast.Module:
+    """Its lines count from 2."""
+    return ast.parse(as_python(code))
+
+
+def _before(code: str, failed_at: int | None) -> str:
+    statements = _tree(code).body
+    if failed_at is None:
+        is_not_python = bool(statements) and ast.unparse(statements[0]).startswith("raise SyntaxError(")
+        return "" if is_not_python and "await" not in code else code
+    ends = [(statement.end_lineno or 0) - 1 for statement in statements]
+    return "\n".join(code.split("\n")[: max((end for end in ends if end < failed_at), default=0)])
+
+
+def _does_something(code: str) -> bool:
+    return any(not re.match(r"\s*(?:$|#|%(?:(?:re)?load_ext )?oomph\b)", line) for line in code.split("\n"))
+
+
+def _assignments(node: ast.AST) -> Iterator[tuple[str, int]]:
+    """Of the notebook's own variables, and not of a function's."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
+            yield child.id, child.lineno
+        elif isinstance(child, ast.FunctionDef | ast.ClassDef):
+            yield child.name, child.lineno
+        elif isinstance(child, ast.alias):
+            yield (child.asname or child.name).partition(".")[0], child.lineno
+        elif not isinstance(child, ast.Lambda | ast.comprehension):
+            yield from _assignments(child)
+
+
+def _in_working_order(codes: dict[int, str]) -> list[int]:
+    """A cell that was edited may use what a newer one defines, and so belongs below that."""
+    defined = {count: {name for name, _ in _assignments(_tree(code))} for count, code in codes.items()}
+    order = list(codes)
+    for count, code in codes.items():
+        place = order.index(count)
+        used = {node.id for node in ast.walk(_tree(code)) if isinstance(node, ast.Name)}
+        missing = used.difference(*(defined[other] for other in order[: place + 1]))
+        sources = [index for index, other in enumerate(order) if other < count and missing & defined[other]]
+        if sources:
+            order.insert(max(sources), order.pop(place))
+    return order
