@@ -3,6 +3,7 @@
 CAUSES = {
     "activations": "memory that scales with the batch or the input size",
     "logits": "scores over a large vocabulary, and the loss's copies of them",
+    "kv-cache": "keys and values kept for generation",
     "model-state": "weights, their gradients and optimizer slots",
     "oversized-tensor": "one request that is out of all proportion to the device",
     "capacity": "the device is full, and the evidence cannot say of what",

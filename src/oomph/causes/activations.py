@@ -3,7 +3,7 @@
 from collections import Counter
 
 from oomph.catalog.futile import futile
-from oomph.causes import dead_ends
+from oomph.causes import dead_ends, kv_cache
 from oomph.causes.making import finding
 from oomph.clues.case import Case
 from oomph.clues.logits import are_logits, vocabulary_of
@@ -24,8 +24,9 @@ _TYPICAL_CHANNELS = 64
 
 
 def held(memory: Memory) -> list[Holding]:
-    vocabulary = vocabulary_of(memory)
-    return [holding for holding in memory.peak.of("activations", "other") if not are_logits(holding, vocabulary)]
+    vocabulary, cached = vocabulary_of(memory), set(kv_cache.held(memory))
+    holdings = memory.peak.of("activations", "other")
+    return [holding for holding in holdings if not are_logits(holding, vocabulary) and holding not in cached]
 
 
 def from_memory(case: Case, memory: Memory) -> Finding:

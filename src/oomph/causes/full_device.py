@@ -7,6 +7,7 @@ from oomph.causes import (
     capacity,
     fragmentation,
     input_transfer,
+    kv_cache,
     leaks,
     logits,
     memory_cap,
@@ -55,9 +56,10 @@ def demand(case: Case) -> list[Finding]:
     if case.memory and case.is_traced:
         findings = [*_by_size(case, case.memory), oversized_tensor.from_memory(case, case.memory)]
     elif case.memory:
-        findings = [oversized_tensor.from_request(case), logits.from_request(case), *_by_size(case, case.memory)]
+        by_request = (rule.from_request(case) for rule in (kv_cache, oversized_tensor, logits))
+        findings = [*by_request, *_by_size(case, case.memory)]
     else:
-        rules = (model_state, logits, oversized_tensor, input_transfer, activations)
+        rules = (model_state, kv_cache, logits, oversized_tensor, input_transfer, activations)
         findings = [rule.from_request(case) for rule in rules]
     found = [finding for finding in findings if finding] or [capacity.from_request(case)]
     if case.is_late and found[0].slug in ("capacity", "activations", "input-transfer", "model-state"):
@@ -77,6 +79,7 @@ def _by_size(case: Case, memory: Memory) -> list[Finding]:
         (state, model_state.from_memory),
         (passes, activations.from_memory),
         (sum(holding.bytes for holding in logits.held(memory)), logits.from_memory),
+        (sum(holding.bytes for holding in kv_cache.held(memory)), kv_cache.from_memory),
         (peak.held("inputs"), input_transfer.from_memory),
     ]
     ranked = [(size, rule(case, memory)) for size, rule in sized if size and size >= _WORTH_SAYING * peak.bytes]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
+from oomph.clues.generation import cache_in
 from oomph.clues.scaling import is_evaluation, of_passes
 from oomph.clues.tensors import batch_of
 from oomph.model.edit import Edit
@@ -18,7 +19,7 @@ class BatchEvaluation(Change):
     slug = "batch-evaluation"
     action = "Evaluate in small batches."
     results = "rounding"
-    causes = {"activations": 10, "logits": 10, "capacity": 10, "oversized-tensor": 5, "host-memory": 30}
+    causes = {"activations": 10, "logits": 10, "capacity": 10, "oversized-tensor": 5, "host-memory": 30, "kv-cache": 10}
     cost = "the same compute, in more calls"
     setting = Setting.EVALUATION_BATCH
 
@@ -27,6 +28,16 @@ class BatchEvaluation(Change):
         return case.is_short_in_evaluation and rows != 1 and (cause != "host-memory" or case.phase == "evaluation")
 
     def forms(self, case: Case) -> Iterator[Form]:
+        for form in self._sizes(case):
+            if _generates(case) and not case.speaks("trainer"):
+                form = form._replace(example="generate-in-batches", names={"rows": form.value or 1})
+            yield form
+
+    def edits(self, case: Case, form: Form) -> list[Edit]:
+        """A remedy splits the model's calls, and so leaves a generation's cache whole."""
+        return [edit for edit in super().edits(case, form) if not (edit.remedies and _generates(case))]
+
+    def _sizes(self, case: Case) -> Iterator[Form]:
         whole, memory = case.job.training.evaluation_batch, case.memory
         if not (whole and memory and case.is_traced):
             yield Form(None if whole and whole <= _USUAL_ROWS else _USUAL_ROWS)
@@ -41,6 +52,12 @@ class BatchEvaluation(Change):
         if case.job.training.batch_axis:
             return "different", ("Its batches are streams of one text, so the score changes with how that is cut.",)
         return self.results, ("Training stays as it is. A score that the script averages over batches can shift.",)
+
+
+def _generates(case: Case) -> bool:
+    if case.memory and case.is_traced:
+        return bool(cache_in(case.memory.peak))
+    return "generation/utils.py" in case.calls
 
 
 def _in_pieces(memory: Memory, whole: int, rows: int) -> Form:

@@ -22,6 +22,7 @@ class SmallerBatch(Change):
     causes = {
         "activations": 20,
         "logits": 20,
+        "kv-cache": 20,
         "capacity": 20,
         "oversized-tensor": 10,
         "input-transfer": 20,

@@ -25,6 +25,7 @@ _SHORTAGES = (Sign.ALLOCATION_FAILED, Sign.HOST_ALLOCATION_FAILED, Sign.NEARLY_F
 _SEARCHED = (
     "activations",
     "logits",
+    "kv-cache",
     "model-state",
     "oversized-tensor",
     "fragmentation",

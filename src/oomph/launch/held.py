@@ -38,6 +38,7 @@ _LET_THROUGH = {
 _OF_THE_NETWORK = re.compile(r"connect|network|unreachable|resol(?:ve|ution)|socket|https?:|urlopen|download", re.I)
 # Where an error passed says nothing of its cause: `build_network` is no connection.
 _FRAME = re.compile(r'^ *File ".*", line \d+.*\n(?: {4}.*\n)*', re.M)
+_TORCHRUNS_LINK = re.compile(r"To enable traceback see: \S+")
 _OF_THE_HUB = re.compile(r"HF_HUB_OFFLINE|offline[ -]?mode|LocalEntryNotFound|couldn't (?:connect to|reach) ", re.I)
 _OF_NO_ROUTE = re.compile(r"Connection refused|unreachable|resol(?:ve|ution)|not connect")
 _OF_A_REFUSAL = re.compile(r"Permission denied|Errno 13")
@@ -82,7 +83,7 @@ class Held:
                 f"would not copy {self._listed('large')}, which the job opens for writing: "
                 "open it read-only, or name it with --allow-write"
             )
-        is_of_the_network = _OF_THE_NETWORK.search(_FRAME.sub("", failure))
+        is_of_the_network = _OF_THE_NETWORK.search(_FRAME.sub("", _TORCHRUNS_LINK.sub("", failure)))
         if self._has("network") and (is_of_the_network or not (is_explained or failure)):
             return (
                 f"refused its connection to {self._listed('network')}. --allow-network permits that, but a "

@@ -25,6 +25,9 @@ class Setting(Enum):
     IMAGE_SIZE = "image-size"  # the longer side
     TILE = "tile"  # the side of the square that training cuts from each image
     SEQUENCE_LENGTH = "sequence-length"  # tokens, frames or points
+    BEAMS = "beams"  # of a generation
+    NEW_TOKENS = "new-tokens"  # the most that a generation adds to its prompt
+    CACHE_OFFLOAD = "cache-offload"  # True: a generation's keys and values wait in RAM
     MODEL_SIZE = "model-size"  # a width or a depth
     PRECISION = "precision"  # of the forward pass: "bfloat16" or "float16"
     WEIGHT_TYPE = "weight-type"  # the same

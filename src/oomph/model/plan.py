@@ -60,6 +60,8 @@ class Host(Struct, frozen=True):
     total_bytes: int
     site: Site | None
     buffers: tuple[HostBuffer, ...] = ()  # inferred, largest first
+    ranks: int = 1
+    all_ranks_bytes: int = 0  # they need their RAM at the same time
 
     @property
     def large_buffers(self) -> list[HostBuffer]:

@@ -114,6 +114,8 @@ def _ram(host: Host) -> Iterator[Item]:
     for buffer in host.buffers:
         if buffer.bytes * 100 > host.total_bytes:
             yield Item(f"{'' if buffer.is_whole else 'at least '}{format_bytes(buffer.bytes)} for {buffer}", "Inferred")
+    if host.ranks > 1:
+        yield Item(format_bytes(host.all_ranks_bytes), f"All {host.ranks} ranks")
 
 
 def _largest(peak: Peak) -> Iterator[Item]:

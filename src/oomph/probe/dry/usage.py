@@ -24,6 +24,8 @@ _PASSING_ON = (
     "insert_env_defaults",
     "wrapper",
     "wrapped_func",
+    "decorate_context",
+    "generate",
 )
 
 Invocation = Dict[str, Any]
@@ -46,15 +48,22 @@ class Usage:
         self.count: Callable[[], Any] = lambda: None
         self.hooks = Hooks(_Unheard())
         self._invocations: Dict[Tuple[Any, ...], Invocation] = {}
+        self._sizes: Dict[Tuple[Any, ...], int] = {}
         self._first_variables = allocator_variables()
 
-    def note(self, role: str, name: str, values: Optional[Dict[str, Any]] = None, made: Any = None) -> None:
-        """`made` is the object under construction, whose own constructors are not the call that made it."""
+    def note(
+        self, role: str, name: str, values: Optional[Dict[str, Any]] = None, made: Any = None, largest: int = 0
+    ) -> None:
+        """`made` is the object under construction, whose own constructors are not the call that made it.
+
+        Of the calls from one place, the first is kept, or the one for which `largest` is greatest.
+        """
         frame, is_direct = _calling_frame(made)
         if frame is None:
             return
         key = (role, name, frame.f_code, frame.f_lasti)
-        if key not in self._invocations and len(self._invocations) < _MOST_INVOCATIONS:
+        if largest > self._sizes.get(key, -1) and len(self._invocations) < _MOST_INVOCATIONS:
+            self._sizes[key] = largest
             known = {name: plain(value, is_nested=True) for name, value in (values or {}).items()}
             self._invocations[key] = dict(invocation_at(frame, role, name), is_direct=is_direct, values=known)
 

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from oomph.model.dry_run import DryRun, Record
 from oomph.model.evidence import Evidence
 from oomph.model.failure import Facts
@@ -32,7 +34,10 @@ def _hungriest(run: DryRun) -> Record | None:
 
 def host_of(run: DryRun) -> Host | None:
     record = _hungriest(run)
-    return _host(record) if record else None
+    if record is None:
+        return None
+    ranks = _ranks_of(run, record)
+    return replace(_host(record), ranks=len(ranks), all_ranks_bytes=sum(rank.total_bytes for rank in ranks))
 
 
 def _ranks_of(run: DryRun, record: Record) -> list[Host]:

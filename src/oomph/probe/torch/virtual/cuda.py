@@ -18,6 +18,12 @@ _DO_NOTHING = (
     "seed_all", "set_rng_state", "set_rng_state_all", "set_stream", "reset_accumulated_memory_stats",
     "set_sync_debug_mode", "_record_memory_history", "_dump_snapshot", "_set_allocator_settings",
 )  # fmt: skip
+# From each compute capability on: the MHz and bus width of its fastest card. Transformers copies experts' weights
+# where it takes that to be quick, so the fastest needs the most.
+_FASTEST_MEMORY = {
+    (0, 0): (877, 4096), (7, 5): (7001, 384), (8, 0): (1593, 5120), (8, 6): (10501, 384), (9, 0): (3201, 6144),
+    (10, 0): (3996, 8192), (12, 0): (14001, 512),
+}  # fmt: skip
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -90,9 +96,12 @@ def attach(run: DryRun, memory: Memory) -> None:
 def _devices(run: DryRun, memory: Memory) -> Dict[str, Any]:
     settings, thread, stream = run.settings, memory.thread, Stream()
     major, minor = settings["capability"]
+    clock, bus = _FASTEST_MEMORY[max(found for found in _FASTEST_MEMORY if found <= (major, minor))]
     properties = SimpleNamespace(
         name=settings["name"], total_memory=settings["memory"], major=major, minor=minor, multi_processor_count=80,
         warp_size=32, is_integrated=False, is_multi_gpu_board=False, gcnArchName=settings["name"], uuid="virtual",
+        memory_clock_rate=clock * 1000, memory_bus_width=bus, max_threads_per_multi_processor=2048,
+        regs_per_multiprocessor=1 << 16, shared_memory_per_block=48 << 10, L2_cache_size=40 << 20,
     )  # fmt: skip
 
     def count() -> int:

@@ -6,15 +6,20 @@ The library's loop goes round for each of them if it has beams, or gathers score
 
 import functools
 import inspect
+import itertools
 from contextlib import contextmanager
 from typing import Any, Dict, Iterator, List, Optional
 
+from ...dry.ledger import ACTIVATIONS
 from ...dry.session import DryRun
+from ...guard import made_up
+from . import compat
 from .compat import torch
 from .memory import Memory
 
 _FIRST_TOKENS, _LAST_TOKENS, _FEWEST_SKIPPED = 3, 3, 4
 _CHUNK = 256  # tokens that the cache takes at once
+_A_WORD = 1000  # past the tokens that most vocabularies reserve
 _ONE_AT_A_TIME = ("_sample", "_beam_search")
 # Their results have the same shapes for every token.
 _REPEATED = (
@@ -50,7 +55,9 @@ def _followed(run: DryRun, memory: Memory, module: Any, decode: Any) -> Any:
         given["logits_processor"] = _called_through(generation.process, given["logits_processor"])
         with generation.standing_in(model, decode.__name__):
             result = decode(*call.args, **call.kwargs)
+        generation.note_sizes()
         if generation.has_ended:
+            generation.fill(getattr(result, "sequences", result))
             run.note("generation", "its length limit")
         else:
             run.note("unmodelled", "the length of a generation, which its tokens decide")
@@ -79,6 +86,9 @@ class _Generation:
         self.limit: Optional[int] = given["stopping_criteria"].max_length
         self.has_ended, self._streams = False, given.get("streamer") is not None
         self._first_length = self._length = int(given["input_ids"].shape[-1])
+        prompt, block = given["input_ids"], memory.block_of(given["input_ids"])
+        self._rows = max(len(prompt), 1)
+        self._prompt = prompt if prompt.dim() == 2 and (block is None or block.is_known) else None
         self._may_skip = self._is_skipping = self._awaits_the_model = False
         self._skipped = self._leap = 0
         is_guided = self._config.guidance_scale not in (None, 1)  # that processor has a cache of its own
@@ -86,7 +96,48 @@ class _Generation:
         self._is_plain = not is_guided and all(map(_is_the_librarys, parts))
         self._answers: Dict[str, Any] = {}
         self._cache: Any = None
-        self._growing: List[Any] = []
+        self._growing: List[int] = []
+        self._facts: Dict[str, Any] = {}  # of the cache, as it last was
+        self._vocabulary = 0
+
+    # What the job and the report are given.
+
+    def fill(self, sequences: Any) -> None:
+        """With an ordinary word, as a true value. A made-up token might be the one at which the job cuts its text."""
+        block = self._memory.block_of(sequences)
+        if block is None or sequences.dim() != 2 or not self._vocabulary or self._prompt is None:
+            return
+        ends = [getattr(self._config, name, None) for name in ("eos_token_id", "pad_token_id", "bos_token_id")]
+        special = {token for tokens in ends for token in (tokens if isinstance(tokens, list) else [tokens])}
+        word = next(token for token in itertools.count(min(_A_WORD, self._vocabulary // 2)) if token not in special)
+        with compat.unseen():
+            filled = torch.full(sequences.shape, word, dtype=sequences.dtype, device="cpu")
+            filled[:, : self._first_length] = self._prompt[:: len(self._prompt) // len(filled)]
+        made_up.begin()
+        self._run.made_up.note_read()
+        device = sequences.device
+        sequences.set_()
+        sequences.set_(filled.to(device))
+
+    def note_sizes(self) -> None:
+        if self._facts:
+            beams, new_tokens = self._config.num_beams or 1, self._length - self._first_length
+            sizes = {"sequences": self._rows // beams, "beams": beams, "length": self._length, "new_tokens": new_tokens}
+            self._run.usage.note("generate", "generate", {**sizes, **self._facts}, largest=self._rows * self._length)
+
+    def _label_cache(self, arguments: Dict[str, Any]) -> None:
+        cache = next((value for value in arguments.values() if isinstance(value, self._module.Cache)), None)
+        parts = [getattr(cache, name, cache) for name in ("self_attention_cache", "cross_attention_cache")]
+        layers = {layer: None for part in parts for layer in getattr(part, "layers", ())}
+        tensors = [getattr(layer, name, None) for layer in layers for name in ("keys", "values")]
+        blocks = [block for block in map(self._memory.block_of, tensors) if block is not None]
+        for block in blocks:
+            place, module, _, shape, dtype = block.origin
+            self._run.ledger.relabel(block, ACTIVATIONS, (place, module, "kv-cache", shape, dtype))
+        if blocks:
+            is_usual = type(cache).__name__ == "DynamicCache" and not getattr(cache, "offloading", False)
+            token_bytes = sum(block.size for block in blocks) // (self._rows * self._length)
+            self._facts = {"token_bytes": token_bytes, "layers": len(layers), "can_offload": is_usual}
 
     # When it ends.
 
@@ -145,6 +196,7 @@ class _Generation:
         return not self.has_ended
 
     def process(self, processors: Any, tokens: Any, scores: Any, **kwargs: Any) -> Any:
+        self._vocabulary = scores.shape[-1]
         return scores if self._is_skipping and self._is_plain else processors(tokens, scores, **kwargs)
 
     def _lengthen(self, original: Any, outputs: Any, inputs: Any, **options: Any) -> Any:
@@ -176,6 +228,14 @@ class _Generation:
         return answer
 
     def _forward(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._is_skipping:
+            return self._answer(original, args, kwargs)
+        self._label_cache(kwargs)  # a beam search has reordered it
+        answer = self._answer(original, args, kwargs)
+        self._label_cache(kwargs)
+        return answer
+
+    def _answer(self, original: Any, args: Any, kwargs: Dict[str, Any]) -> Any:
         is_next_token, self._awaits_the_model = self._awaits_the_model, False
         if not is_next_token or not self._may_skip:
             return original(*args, **kwargs)
@@ -192,12 +252,12 @@ class _Generation:
     def _begin_skipping(self, original: Any, args: Any, kwargs: Dict[str, Any]) -> Any:
         """Runs the model once more, to see which layers of the cache grow."""
         cache = next((value for value in kwargs.values() if isinstance(value, self._module.Cache)), None)
-        layers = _layers_of(cache) if self._config.use_cache else []
+        layers = _layers_of(cache) if self._config.use_cache else {}
         if layers is None:
             return original(*args, **kwargs)
-        lengths = [layer.get_seq_length() for layer in layers]
+        lengths = {index: layer.get_seq_length() for index, layer in layers.items()}
         answer = self._answers["forward"] = original(*args, **kwargs)
-        self._growing = [layer for layer, length in zip(layers, lengths) if layer.get_seq_length() > length]
+        self._growing = [index for index, layer in layers.items() if layer.get_seq_length() > lengths[index]]
         self._is_skipping, self._cache = True, cache
         if cache is not None:
             cache.reorder_cache = lambda beams: None
@@ -211,9 +271,11 @@ class _Generation:
     def _catch_up(self) -> None:
         """The last token goes in alone, since a sliding window keeps a view of all that it was last given."""
         chunks, rest = divmod(self._skipped - 1, _CHUNK)
-        for layer in self._growing:
-            for count in filter(None, [*[_CHUNK] * chunks, rest, 1]):
-                layer.update(_like(layer.keys, count), _like(layer.values, count))
+        cache = getattr(self._cache, "self_attention_cache", self._cache)
+        for count in filter(None, [*[_CHUNK] * chunks, rest, 1]):
+            for index in self._growing:  # in turn, as a cache that is offloaded expects
+                layer = cache.layers[index]
+                cache.update(_like(layer.keys, count), _like(layer.values, count), index)
 
 
 def _like(states: Any, tokens: int) -> Any:
@@ -221,11 +283,11 @@ def _like(states: Any, tokens: int) -> Any:
     return states[..., :1, :].clone().expand(*states.shape[:-2], tokens, states.shape[-1])
 
 
-def _layers_of(cache: Any) -> Optional[List[Any]]:
-    """Those that may grow. None if the cache is of a kind that cannot be made to catch up."""
+def _layers_of(cache: Any) -> Optional[Dict[int, Any]]:
+    """Those that may grow, by index. None if the cache is of a kind that cannot be made to catch up."""
     cache = getattr(cache, "self_attention_cache", cache)
-    if type(cache).__module__ != "transformers.cache_utils" or getattr(cache, "offloading", True):
+    if type(cache).__module__ != "transformers.cache_utils" or not hasattr(cache, "layers"):
         return None
     if any(type(layer).__name__ not in (*_GROWING, *_FIXED) for layer in cache.layers):
         return None
-    return [layer for layer in cache.layers if type(layer).__name__ in _GROWING]
+    return {index: layer for index, layer in enumerate(cache.layers) if type(layer).__name__ in _GROWING}

@@ -18,6 +18,7 @@ from . import (
     loaders,
     names,
     recurrent,
+    routing,
     trainers,
     usage,
 )
@@ -55,6 +56,7 @@ def install(run: DryRun, addons: Addons) -> Callable[[Any], None]:
     trainers.attach(run)
     lightning.attach(run)
     generation.attach(run, memory)
+    routing.attach(run, memory)
     _run_eagerly(run)
     compat.intercept(Kernel(run, memory, training, steps))
     _start_in_every_thread(with_autocast=not run.ledger.counts_host)

@@ -21,6 +21,9 @@ _FOR_A_GPU = (
     ("bitsandbytes._ops", "bitsandbytes", "run_gpu_kernels"),
     ("bitsandbytes.cextension", "bitsandbytes", "skip_native_calls"),
     ("bitsandbytes.functional", "bitsandbytes", "follow_state"),
+    ("deepspeed.ops.op_builder.builder", "deepspeed", "skip_builds"),
+    ("deepspeed.runtime.zero.utils", "deepspeed", "agree_with_other_ranks"),
+    ("deepspeed.runtime.engine", "deepspeed", "label_partitions"),
 )
 
 

@@ -1,0 +1,37 @@
+"""A generation's cache in RAM, from where each layer's part is fetched just before its turn."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.generation import cache_in, generation_of, with_cache_scaled
+from oomph.model.knob import Setting
+from oomph.model.report import Results
+from oomph.model.units import format_bytes
+
+_LAYERS_ON_THE_CARD = 2  # the one that runs, and the next
+
+
+class OffloadCache(Change):
+    slug = "offload-cache"
+    action = "Keep the cache in RAM."
+    results = "same"
+    causes = {"kv-cache": 20}
+    cost = "a copy of the whole cache to the card and back, for each token"
+    setting = Setting.CACHE_OFFLOAD
+    needs_code = True
+
+    def applies(self, case: Case, cause: str) -> bool:
+        generation = generation_of(case)
+        return case.is_on_cuda and (not generation or generation.can_offload)
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        generation = generation_of(case)
+        if generation and case.memory:
+            yield Form(memory=with_cache_scaled(case.memory, min(_LAYERS_ON_THE_CARD / generation.layers, 1), 1))
+        else:
+            yield Form()
+
+    def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
+        size = sum(holding.bytes for holding in cache_in(case.memory.peak)) if case.memory else 0
+        return self.results, (f"It is much slower{f', and takes {format_bytes(size)} of RAM' if size else ''}.",)

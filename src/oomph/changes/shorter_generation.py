@@ -1,0 +1,37 @@
+"""A lower limit on the tokens that are generated."""
+
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
+from oomph.clues.case import Case
+from oomph.clues.generation import generation_of, with_cache_scaled
+from oomph.clues.scaling import round_numbers_below
+from oomph.model.knob import Setting
+from oomph.model.proposal import Loss
+from oomph.model.report import Results
+
+_MOST_DIVISOR, _FEWEST = 8, 16
+
+
+class ShorterGeneration(Change):
+    slug = "shorter-generation"
+    action = "Generate fewer tokens."
+    results = "different"
+    loss = Loss.INPUT
+    causes = {"kv-cache": 40}
+    cost = "less compute, for shorter answers"
+    setting = Setting.NEW_TOKENS
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        generation = generation_of(case)
+        if not (generation and case.memory):
+            yield Form(None, "The cache falls with the length, prompt included.", names={"tokens": 256})
+            return
+        present = generation.new_tokens
+        for tokens in round_numbers_below(present, max(present // _MOST_DIVISOR, _FEWEST)):
+            share = 1 - (present - tokens) / generation.length
+            after = with_cache_scaled(case.memory, share, share)
+            yield Form(tokens, f"Try {tokens:,} in place of {present:,}.", after, names={"tokens": tokens})
+
+    def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
+        return self.results, ("Answers that are longer get cut.",)
