@@ -14,7 +14,7 @@ from tests.support import python_for
 
 CHILD = Path(__file__).parent / "examples_in_a_child.py"
 VALUES = {"command": "printenv", "batch": 2, "tile": 8, "layer": "'encoder'", "name": "kept", "megabytes": 9}
-VALUES |= {"call": "build(raw)", "value": "batch", "request": "#SBATCH --mem=8G"}
+VALUES |= {"call": "build(raw)", "value": "batch", "request": "#SBATCH --mem=8G", "beams": 2, "tokens": 3, "rows": 2}
 IS_SHELL = re.compile(r"[A-Z_]+=|#|(?:nvidia-smi|docker|df|ulimit|conda|python)\b")
 JOBS = {
     "torch": [("torch",), ("torch-old",), ("trainer", "torch"), ("lightning", "torch")],
@@ -35,6 +35,11 @@ ONLY_IN = {
 PICTURES = "from PIL import Image, ImageOps; image = mask = Image.new('RGB', (4, 4)); path = 'a.png'; image.save(path)"
 KERAS_MODEL = "x = y = array; model = keras.Sequential([keras.layers.Dense(4, input_shape=(4,))]); loss = 'mse'"
 COMPILED = f"{KERAS_MODEL}; layer = model.layers[0]; model.compile('sgd', loss)"
+GENERATOR = """import transformers as hf
+model = hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=9, n_embd=4, n_layer=1, n_head=1, eos_token_id=None))
+tokenizer = lambda rows, **options: hf.BatchEncoding({"input_ids": torch.tensor(rows)})
+tokenizer.batch_decode, prompts, answers, inputs = list, [[1]] * 3, [], tokenizer([[1]])
+"""
 # What must be there before an example, beyond the usual. A key is a slug, a stack, or both.
 BEFORE = {
     "trainer": "from transformers import TrainingArguments as Real; import functools\n"
@@ -43,6 +48,9 @@ BEFORE = {
     "keras": COMPILED,
     "keras-tf1": COMPILED,
     **dict.fromkeys(OF_PICTURES, PICTURES),
+    **dict.fromkeys(("fewer-beams", "shorter-generation", "generate-in-batches"), GENERATOR),
+    # It needs a GPU, so only its arguments are held to.
+    "offload-cache": GENERATOR + "model.generate = lambda input_ids, **given: hf.GenerationConfig(**given).validate()",
     "bounded-list": "kept = list(range(200))",
     "bounded-dict": "kept = dict.fromkeys(range(1001))",
     "check-indices": "labels = np.zeros(3)",
@@ -61,6 +69,7 @@ BEFORE = {
 TILED = "assert 8 == label.shape[0] == label.shape[1] and sorted(image.shape) == [3, 8, 8]"
 AFTER = {
     "tile-input": TILED,
+    "generate-in-batches": "assert len(answers) == 3",
     "bounded-list": "assert len(kept) == 100",
     "bounded-dict": "assert len(kept) == 1000",
     "shard-state": "torch.distributed.destroy_process_group()",

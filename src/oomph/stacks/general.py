@@ -1,7 +1,7 @@
 """What reads the same in every framework."""
 
 from oomph.model.knob import Setting
-from oomph.stacks import generation, knobs
+from oomph.stacks import knobs
 from oomph.stacks.base import Example, Stack
 
 EXAMPLES: dict[str, Example] = {
@@ -51,7 +51,7 @@ _NUMBERS = (Setting.ACCUMULATION, Setting.MODEL_SIZE, Setting.WORKERS)
 STACK = Stack(
     name="any",
     is_used=lambda clues: False,  # it stands behind the others, and is not named
-    examples=EXAMPLES | generation.EXAMPLES,
+    examples=EXAMPLES,
     editors={
         Setting.BATCH: knobs.batch,
         Setting.EVALUATION_BATCH: knobs.evaluation_batch,
@@ -63,7 +63,6 @@ STACK = Stack(
         Setting.IMAGE_SIZE: knobs.input_size(Setting.IMAGE_SIZE),
         Setting.TILE: knobs.tile,
         Setting.SEQUENCE_LENGTH: knobs.input_size(Setting.SEQUENCE_LENGTH),
-        **generation.EDITORS,
         **{setting: knobs.any_number(setting) for setting in _NUMBERS},
     },
 )

@@ -11,7 +11,7 @@ from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.knob import Setting
 from oomph.model.usage import Invocation
-from oomph.stacks import knobs, old_pytorch, remedies
+from oomph.stacks import generation, knobs, old_pytorch, remedies
 from oomph.stacks.base import Clues, Example, Stack
 from oomph.stacks.calls import in_each, only_call, together, users_call
 from oomph.stacks.environment import with_variable
@@ -245,7 +245,7 @@ def growing_allocator(job: Job, _: bool) -> Iterator[Edit | None]:
 STACK = Stack(
     name="torch",
     is_used=is_used,
-    examples=EXAMPLES,
+    examples=EXAMPLES | generation.EXAMPLES,
     editors={
         Setting.BATCH: batch,
         Setting.MICRO_BATCHES: micro_batches,
@@ -258,5 +258,6 @@ STACK = Stack(
         Setting.WORKERS: workers,
         Setting.MEMORY_CAP: memory_cap,
         Setting.GROWING_ALLOCATOR: growing_allocator,
+        **generation.EDITORS,
     },
 )

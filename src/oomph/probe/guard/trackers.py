@@ -14,6 +14,7 @@ _ENVIRONMENT = {
     "COMET_MODE": "offline", "COMET_START_ONLINE": "0", "COMET_DISABLE_AUTO_LOGGING": "1",
     "CLEARML_OFFLINE_MODE": "1", "NEPTUNE_MODE": "debug",
     "MLFLOW_ALLOW_FILE_STORE": "true", "MLFLOW_DISABLE_TELEMETRY": "true", "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1", "AXOLOTL_DO_NOT_TRACK": "1", "UNSLOTH_DISABLE_STATISTICS": "1",
     "DISABLE_SAFETENSORS_CONVERSION": "1",  # Transformers would have the hub open a pull request
 }  # fmt: skip
 

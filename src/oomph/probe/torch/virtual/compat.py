@@ -51,6 +51,9 @@ def import_what_inspects_torch() -> None:
 def disable_compilers() -> None:
     torch._dynamo.config.disable = True
     os.environ["TORCHDYNAMO_DISABLE"] = "1"
+    # Libraries add to Dynamo's table of PyTorch's functions, which cannot be made of the patched ones.
+    if hasattr(torch._dynamo, "trace_rules"):
+        torch._dynamo.trace_rules.get_torch_obj_rule_map = functools.lru_cache(maxsize=None)(dict)
     torch.jit._state.disable()  # TorchScript could not compile the patched functions
 
 

@@ -113,11 +113,13 @@ def _devices(run: DryRun, memory: Memory) -> Dict[str, Any]:
 
     class Device:
         def __init__(self, device: Any) -> None:
-            self._device = device.device if isinstance(device, torch.Tensor) else device
+            device = device.device if isinstance(device, torch.Tensor) else device
+            index = None if device is None else memory.device_named(device)
+            self.idx = HOST if index is None else index
 
         def __enter__(self) -> None:
             self._before = thread.current
-            set_device(self._device)
+            set_device(self.idx)
 
         def __exit__(self, *error: Any) -> None:
             thread.current = self._before

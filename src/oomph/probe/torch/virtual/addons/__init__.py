@@ -14,6 +14,7 @@ from . import absent, hub
 _FOR_ANY_DEVICE = (
     ("transformers.modeling_utils", "transformers", "load_without_weights"),
     ("diffusers.models.modeling_utils", "diffusers", "load_without_weights"),
+    ("diffusers.pipelines.pipeline_utils", "diffusers", "skip_denoising_steps"),
 )
 _FOR_A_GPU = (
     ("triton", "triton", "skip_launches"),

@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 import sys
+from pathlib import Path
 from typing import Any, Dict
 
 from ..compat import torch
@@ -32,7 +33,8 @@ def load_without_weights(device: Device, module: Any) -> None:
         except OSError as error:
             if not checkpoints.is_only_for_want_of_weights(error, name, loading.get("subfolder")):
                 raise
-        index = checkpoints.write_stand_in(device.run, _empty_model(loading), name, module.SAFE_WEIGHTS_INDEX_NAME)
+        shown = Path(name, loading.get("subfolder") or "")
+        index = checkpoints.write_stand_in(device.run, _empty_model(loading), shown, module.SAFE_WEIGHTS_INDEX_NAME)
         if loading.get("hf_quantizer") is not None:
             loading["hf_quantizer"].pre_quantized = False
         return module.get_checkpoint_shard_files(os.path.dirname(index), index)
