@@ -4,7 +4,7 @@
 
 CLONES holds each repository as OWNER/NAME, with its submodules. They are copied, and never changed. ENVIRONMENT is the
 folder of a Python 3.7 that has what the page says to install. With NAMEs, only the repositories whose OWNER/NAME has
-one of them are followed. --write puts the answers in the page.
+one of them are followed, so that one that installs more can have its own. --write puts the answers in the page.
 
 The page is the script. A section's first link to GitHub names its repository. Each `sh` block runs in the copy, with
 $OOMPH as this project's folder, and a `text` block straight after one is its output. Indented commands are not run.

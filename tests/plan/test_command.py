@@ -62,9 +62,17 @@ def test_an_operation_with_no_shape_function_is_named_with_its_line(plan):
 
 
 def test_a_stalled_job_is_stopped_and_says_where(plan):
-    report = plan("import threading\nthreading.Event().wait()\n", "--gpu", "t4", "--timeout", "3", prelude="")
+    report = plan(
+        "import threading; print('starting', flush=True)\nthreading.Event().wait()\n",
+        "--gpu",
+        "t4",
+        "--timeout",
+        "3",
+        prelude="",
+    )
     assert report["verdict"] == "cannot-tell"
     assert "train.py:2" in report["summary"] and "wait()" in report["summary"]
+    assert not report["plan"].get("error")  # the limit was oomph's
 
 
 def test_an_old_pytorch_is_told_how_to_plan(plan, tmp_path):

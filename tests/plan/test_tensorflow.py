@@ -165,6 +165,44 @@ def test_each_tower_has_its_own_figure():
     assert report["peak"]["by_role"]["optimizer"] == 0 and report["plan"]["host"]["tensor_bytes"] >= 48 * MIB
 
 
+def test_a_detector_on_two_towers_keeps_its_batch_and_finds_few_boxes(plan_v1):
+    source = """
+        images = tf.placeholder(tf.float32, [None, None, None, 3])
+        maps = []
+        for gpu, share in enumerate(tf.split(images, 2)):
+            with tf.device(f"/gpu:{gpu}"):
+                maps.append(tf.layers.conv2d(tf.layers.conv2d(share, 256, 3, activation="relu"), 6, 1))
+        train = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(maps), colocate_gradients_with_ops=True)
+        sess, batch_size = tf.Session(), 16
+        sess.run(tf.global_variables_initializer())
+        for side in [64] * 6 + [1024]:
+            sess.run(train, {images: np.zeros((batch_size, side, side, 3), "float32")})
+        scores = 1 / (1 + np.exp(-sess.run(maps[0], {images: np.zeros((2, 64, 64, 3))})[..., 4]))
+        assert (scores > 0.05).sum() == 1
+    """
+    report = plan_v1(source, "--gpu", "t4", "--gpus", 2)
+    assert report["verdict"] == "does-not-fit" and not report["plan"].get("error")
+    finding = report["findings"][0]
+    assert "steps fit" not in " ".join(finding["evidence"])  # it is a larger batch, and no later stage
+    assert "from 16 to" in json.dumps(finding)
+
+
+def test_a_costly_evaluation_that_grows_late_is_run_again(plan_v1):
+    report = plan_v1("""
+        side = tf.placeholder(tf.int32, [])
+        weight = tf.Variable(tf.ones([]))
+        scores = tf.fill([3000, 3000], weight) * tf.reduce_sum(tf.sin(tf.fill([tf.maximum(side, 8000), 4096], weight)))
+        train = tf.train.GradientDescentOptimizer(0.1).minimize(tf.square(weight))
+        sess = tf.Session()
+        sess.run(weight.initializer)
+        for step in range(100_000):
+            sess.run(train)
+            if step % 1000 == 500:
+                sess.run(scores, {side: step})
+    """)
+    assert report["peak"]["tensor_bytes"] >= 99_500 * 4096 * 4
+
+
 def test_a_branch_on_made_up_values_counts_both_sides(plan_v1):
     report = plan_v1("""
         x = tf.Variable(tf.random_normal([1024, 1024]))

@@ -129,6 +129,11 @@ class Forecast:
     def is_tried(self, pile: Pile) -> bool:
         return _key(pile) in self._readings
 
+    def is_part_of_a_miss(self, pile: Pile) -> bool:
+        """A trial that went as far with each of these changes had no room."""
+        misses = (dict(key) for key, reading in self._readings.items() if reading.load > 1)
+        return any(all(rungs.get(step.way, -1) >= step.rung for step in pile) for rungs in misses)
+
     def learn(self, pile: Pile, load: float, has_room: bool, memory: Memory) -> None:
         predicted = pile[-1].proposal.memory
         load = min(load, 1) if has_room else max(load, _OVER)

@@ -79,7 +79,8 @@ class Search:
         most_harm = min(self._bench.most_harm, most_harm or self._bench.most_harm)
         for hope in hopes:
             for pile in Piles(self._forecast, hope, most_changes).promising(most_harm):
-                if is_wanted(candidate_of(pile)):
+                is_futile = self._bench.best and self._forecast.is_part_of_a_miss(pile)
+                if not is_futile and is_wanted(candidate_of(pile)):
                     self._try(pile)
                     return True
         return False

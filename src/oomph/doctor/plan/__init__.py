@@ -161,5 +161,6 @@ def _error(run: DryRun) -> str | None:
     record = failed_in(run)
     if record and record.error:
         return record.error.text
-    is_explained = any(note.kind == "refusal" for found in run.records for note in found.notes)
+    is_refused = any(note.kind == "refusal" for found in run.records for note in found.notes)
+    is_explained = is_refused or run.stopped_because or any(found.stopped for found in run.records)
     return "\n".join(run.output.splitlines()[-_OUTPUT_LINES:]) or None if run.status and not is_explained else None

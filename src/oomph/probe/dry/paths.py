@@ -25,10 +25,18 @@ class Path:
         self.releases = False  # what other turns have piled up
         self.surprises = self.top = self.tops = 0
         self.live = 0  # bytes, after its last turn
+        self.is_owed = False  # for its cost, a turn was let off that would otherwise have run
+        self._met = self._gap = 0  # the turn that last took it, and the most turns between two that did
 
     @property
     def is_costly(self) -> bool:
         return self.turn is not None and self.turn.handed_over > _COSTLY
+
+    def is_due(self, turn: int, length: Optional[int]) -> bool:
+        """What it is owed is paid in the last turn that takes it, by when all that grows has grown."""
+        if turn > self._met:
+            self._met, self._gap = turn, max(self._gap, turn - self._met if self._met else 0)
+        return self.is_owed and (length is None or turn + self._gap > length)
 
     @property
     def is_capped(self) -> bool:
@@ -50,10 +58,12 @@ class Paths:
         self._gains: List[int] = []
 
     def distrust(self) -> None:
-        """Something new has happened, so each path has to be seen again. A costly one waits until more is held."""
+        """Something new has happened, so each path has to be seen again. A costly one can wait."""
         self.is_changed = True
         for path in self.all.values():
-            if not path.is_costly:
+            if path.is_costly:
+                path.is_owed = True
+            else:
                 path.is_trusted, path.run = False, {}
 
     @property
@@ -117,7 +127,7 @@ class Paths:
         if (is_higher or holds_more) and not is_explained:
             self.distrust()
         path.is_trusted = has_settled and (not is_surprise or (path.surprises > 1 and path.is_capped))
-        path.turn, path.values, path.live = turn, values, self._ledger.live
+        path.turn, path.values, path.live, path.is_owed = turn, values, self._ledger.live, False
         for site, value in values.items():
             if type(value) is set:
                 path.run.setdefault(site, set()).update(value)
@@ -133,6 +143,7 @@ class Paths:
             if run is None:
                 return None
             if path.is_costly and self.indifferent.get(site, 0) > 0:
+                path.is_owed = path.is_owed or value != path.values.get(site)
                 continue
             if type(value) is set:
                 may_matter = len(run) < _MOST_DISTINCT or self.indifferent.get(site, 0) < 0

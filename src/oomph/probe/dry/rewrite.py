@@ -4,10 +4,10 @@ Line numbers are kept, and no file is changed.
 """
 
 import ast
-import gc
 import re
 from typing import Any, Callable, List, Optional, Sequence, Set, Tuple
 
+from ..core.collector import collector_paused
 from .branches import Branch, Branches, Test
 from .syntax import COMPREHENSIONS, clauses_of, dotted_name, last_line_of, parameters_of, parsed, yields
 
@@ -18,9 +18,7 @@ _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise)
 
 def rewritten(source: Any, path: str, branches: Branches, finish: Optional[Callable[[Any], None]] = None) -> Any:
     """`finish` may change the tree further."""
-    was_collecting = gc.isenabled()
-    gc.disable()  # so many new nodes would set it off again and again
-    try:
+    with collector_paused():
         tree = parsed(source, path)
         branches.add_module(path, source, tree.site)
         statements = _Statements(path, branches)
@@ -31,9 +29,6 @@ def rewritten(source: Any, path: str, branches: Branches, finish: Optional[Calla
         if finish:
             finish(tree)
         return compile(tree, path, "exec", dont_inherit=True)
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def hook(name: str, like: ast.AST, *arguments: Any) -> Any:

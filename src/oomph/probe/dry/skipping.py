@@ -398,7 +398,8 @@ class Skipper:
         path = self._paths.all.get(turn.key)  # type: ignore[arg-type]
         if path is None or not path.is_trusted:
             return None
-        return self._paths.news_in(path, turn.values) if turn.values else ()
+        news = self._paths.news_in(path, turn.values) if turn.values else ()
+        return None if path.is_costly and path.is_due(turn.turn, self._items.length) else news
 
     def _is_a_peak(self, held: Rehearsed, records: Any, ahead: Rehearsed) -> bool:
         """A number that is still rising will be run when it turns, or in the last turn."""

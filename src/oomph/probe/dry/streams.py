@@ -43,6 +43,11 @@ class Findings:
         if not self.varies and differs(shapes, self._first or shapes):
             self.forget()
 
+    def count_served(self, batch: Any) -> None:
+        """A batch that the job is really served shows as much as one that is read ahead."""
+        if not self.varies:
+            self._reading.add(batch, varies=False)
+
     def offer(self, batch: Any, may_vary: bool) -> None:
         shapes, extent = shapes_in(batch), extent_of(batch)
         self.varies, self._first = self.varies or differs(shapes, self._first or shapes), self._first or shapes
@@ -154,6 +159,8 @@ class Stream(Feed):
         if Stream.served != served:
             self._is_relay = True
             self._loops.feeds.discard(self)
+        elif batch is not END:
+            self._findings.count_served(batch)
         return batch
 
     def _read_one(self) -> Any:

@@ -126,7 +126,8 @@ def _of_a_program(record: Record, training: Training) -> Training:
     rows = evaluated[0] if evaluated else None
     if _is_one_image(shape, convolved):
         batch = 1
-    elif convolved and batch and convolved[0] % batch:  # the input had no axis for the batch
+    elif convolved and batch and convolved[0] % batch and not _is_shared_out(shape, convolved, record):
+        # The input had no axis for the batch.
         batch = convolved[0] if shape[0] in convolved[1:] else None
     elif len(shape) == 3 and not convolved and record.dialect not in ("keras", "keras-tf1"):
         batch = batch if _shares_first_axis(record, shape) else None
@@ -143,6 +144,11 @@ def _of_a_program(record: Record, training: Training) -> Training:
         row_coupling=("batch norm",) if record.has_batch_norm else None,
         draws_randomly=any(_DRAWS.search(call.kind) for call in calls) if calls else None,
     )
+
+
+def _is_shared_out(shape: tuple[int, ...], convolved: tuple[int, ...], record: Record) -> bool:
+    """Each GPU's tower takes a slice of the batch."""
+    return len(shape) == len(convolved) and 1 < shape[0] // max(convolved[0], 1) <= len(record.bounds)
 
 
 def _is_one_image(shape: tuple[int, ...], convolved: tuple[int, ...] | None) -> bool:

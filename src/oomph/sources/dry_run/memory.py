@@ -1,6 +1,7 @@
 """What a dry run shows of one device's memory."""
 
 from collections import Counter
+from math import prod
 
 from oomph.model.dry_run import Mark, Record
 from oomph.model.memory import STATE, TRAINING, HighPoint, Holding, Memory, Stage
@@ -38,6 +39,10 @@ def _earlier_stage(judged: Judgement) -> Stage | None:
     """The first steps differ from each other anyway, as the optimizer makes its state."""
     mark = judged.shortage.mark if judged.shortage else None
     if mark is None or mark.phase not in TRAINING or mark.step < _FIRST_STEPS or judged.projected:
+        return None
+    marks = judged.timeline.record.marks
+    inputs = [prod(other.input) for other in marks if other.site == mark.site and other.step < mark.step]
+    if inputs and prod(mark.input) > max(inputs):  # the same training has only met a larger batch
         return None
     return Stage(mark.step, judged.timeline.most_before(mark.step))
 

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from ...core import sites
+from ...core.collector import collector_paused
 from ...dry.ledger import HOST
 from ...dry.session import DryRun
 from . import schedule, variables
@@ -75,6 +76,7 @@ class Machine(MachineState):
             return self._run_once(program, arguments, store, device)
         return repeated, self.holds_on(repeated)
 
+    @collector_paused()
     def _run_once(
         self, program: Program, arguments: Sequence[Value], store: Dict[str, Variable], device: int
     ) -> Tuple[List[Value], List[Hold]]:
@@ -154,8 +156,7 @@ class Machine(MachineState):
             return
         if key not in self._rises:
             orders = _GPU_ORDERS if len(call.tasks) > 1 else _GPU_ORDERS[:1]
-            plain = [schedule.rises(order(call.tasks)) for order in orders]
-            padded = [schedule.rises(order(call.tasks), with_workspaces=True) for order in orders]
+            plain, padded = zip(*(schedule.rises(order(call.tasks)) for order in orders))
             self._rises[key] = (
                 {device: min(rise[device] for rise in plain) for device in plain[0]},
                 {device: max(rise[device] for rise in padded) for device in padded[0]},

@@ -41,9 +41,13 @@ class Node:
         self.constant: Any = None
         self.results_given: Dict[Any, List[Any]] = {}  # by a Python function, for each set of arguments
         self.shape_rules: Dict[str, Any] = {}
+        self._output_types: Optional[List[Any]] = None
 
     def output_types(self) -> List[Any]:
-        return [compat.dtypes.as_dtype(kind).base_dtype for _, kinds in self.output_groups() for kind in kinds]
+        if self._output_types is None:
+            kinds = (kind for _, group in self.output_groups() for kind in group)
+            self._output_types = [compat.dtypes.as_dtype(kind).base_dtype for kind in kinds]
+        return self._output_types
 
     def output_groups(self) -> Iterable[Tuple[str, Sequence[int]]]:
         for output in self.definition.output_arg:

@@ -21,6 +21,7 @@ class Recorder:
     def __init__(self, run: DryRun) -> None:
         self._operations = run.operations
         self._steps: Dict[int, Step] = {}
+        self._calls: Dict[Any, Call] = {}
 
     def record(self, applied: List[Applied], is_training: bool) -> None:
         key = hash(tuple((found.node, *(value and value.shape for value in found.results)) for found in applied))
@@ -36,10 +37,17 @@ class Recorder:
             results = [value for value in results if value is not None]
             if node.source.kind == UPDATE and not results:  # in place
                 results = [value for value in inputs if isinstance(value.content, Variable)]
-            call = Call(node.operation, list(map(_operand, inputs)), list(map(_operand, results)), _settings(node))
             context = Context(node.source.place, node.source.module, marks[node.source.kind], device)
-            step.add(call, context, list(map(_memory, inputs)), list(map(_memory, results)))
+            reads, writes = list(map(_memory, inputs)), list(map(_memory, results))
+            step.add(self._call(node, reads, writes), context, reads, writes)
         self._steps[key] = self._operations.keep(step)
+
+    def _call(self, node: Node, reads: List[Any], writes: List[Any]) -> Call:
+        key = (node.signature, node.constant, *((memory.shape, id(memory.dtype)) for memory in (*reads, *writes)))
+        if key not in self._calls:
+            operands = list(map(_operand, reads)), list(map(_operand, writes))
+            self._calls[key] = Call(node.operation, *operands, _settings(node))
+        return self._calls[key]
 
 
 def _only_hands_on(node: Node, inputs: Sequence[Value], results: Sequence[Any]) -> bool:
@@ -59,8 +67,7 @@ def _describe(memory: Any) -> Tuple[int, int]:
     return (holder.role, holder.device) if holder is not None else (INPUTS, HOST)
 
 
-def _operand(value: Value) -> Operand:
-    memory = _memory(value)
+def _operand(memory: Any) -> Operand:
     return tuple(map(int, memory.shape or ())), memory.dtype.name, None
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Callable, Dict, Iterable, List, Optional, Sequence, Set
 
+from ...core.collector import collector_paused
 from ...dry.ledger import HOST
 from . import compat, custom
 from .machine import Machine
@@ -86,6 +87,7 @@ class Draft:
             node.attr["_handle_shapes"].list.shape.add().CopyFrom(part.shape)
         return name
 
+    @collector_paused()
     def program(self, fetches: Sequence[Any], targets: Sequence[Any], config: Any = None, done: Any = ()) -> Program:
         wanted = [tensor.op for tensor in fetches if tensor.name not in self._names] + list(targets)
         if self._is_function:  # Grappler's order turns on every node that it is given, needed or not

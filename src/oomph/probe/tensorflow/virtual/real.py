@@ -14,6 +14,8 @@ from .tensors import Shape, Value, count_of
 
 # Whole numbers are labels, masks, lengths and indices, which decide shapes, so more of them is kept.
 _MOST_FLOATS, _MOST_WHOLE = 4096, 1 << 20
+_LINEAR = ("BiasAdd", "Conv2D")
+_BACKGROUND = -5.0  # a logit for a chance of under 1%, which is below a detector's usual threshold
 _HANDLES = ("resource", "variant")
 _HOST = re.compile(
     r"Iterator|Dataset|Queue|Reader|Table|PyFunc|^Decode|^Parse|^ReadFile|^Optional|Stage|Unstage|SeedGenerator|Barrier"
@@ -121,7 +123,11 @@ class Real:
             filler = 0  # labels or indices
         elif shape and dtype.is_floating and shape[-1] > 1:
             filler = 1 / shape[-1]  # probabilities
-        return numpy.full(shape, filler, dtype.as_numpy_dtype)
+        array = numpy.full(shape, filler, dtype.as_numpy_dtype)
+        if operation in _LINEAR and len(shape) == 4:
+            # A detector's map is background but for one place. A box in every cell would take its job hours to sort.
+            array[:, 1:] = array[:, :, 1:] = _BACKGROUND
+        return array
 
     def blank(self, shape: Shape, dtype: Any) -> Any:
         """A real tensor of zeros that takes no RAM: all of them point into one mapping that nothing writes."""

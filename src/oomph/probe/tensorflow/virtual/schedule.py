@@ -133,15 +133,18 @@ def events(order: Iterator[Task]) -> Iterator[Event]:
             yield FREE, buffer, None
 
 
-def rises(order: Iterator[Task], with_workspaces: bool = False) -> Dict[int, int]:
-    """For each device, how far its memory gets above where it started."""
+def rises(order: Iterator[Task]) -> Tuple[Dict[int, int], Dict[int, int]]:
+    """For each device, how far its memory gets above where it started: without the workspaces, and with them."""
     live: Dict[int, int] = {}
-    highest: Dict[int, int] = {}
+    plain: Dict[int, int] = {}
+    padded: Dict[int, int] = {}
     workspace = 0
     for what, subject, _ in events(order):
         if what == START:
-            workspace = subject.workspace * with_workspaces
+            workspace = subject.workspace
         elif what != TAKE_OVER:
-            live[subject.device] = now = live.get(subject.device, 0) + subject.size * (1 if what == ALLOCATE else -1)
-            highest[subject.device] = max(highest.get(subject.device, 0), now + workspace)
-    return highest
+            device = subject.device
+            live[device] = now = live.get(device, 0) + (subject.size if what == ALLOCATE else -subject.size)
+            plain[device] = max(plain.get(device, 0), now)
+            padded[device] = max(padded.get(device, 0), now + workspace)
+    return plain, padded
