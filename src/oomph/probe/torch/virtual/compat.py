@@ -132,6 +132,7 @@ def library_operator(name: str) -> Any:
 
 def stand_in_for(name: str, kernel: Any) -> None:
     """For a library's operation. Those that `kernel` runs are caught in their turn."""
+    _registered.add(name)
     register(name, kernel, _KEY_NAME)
 
 
@@ -439,7 +440,7 @@ def fake_group_store() -> Any:
 
 
 def ddp_has_comm_hook(model: Any) -> bool:
-    return bool(getattr(model, "_comm_hooks", None))
+    return bool(getattr(model, "_comm_hooks", None) or model._get_ddp_logging_data().get("comm_hook"))
 
 
 def around_ddp_buckets(wrap: Callable[[Any], Any]) -> None:

@@ -1,0 +1,1 @@
+def python_for(name): raise SystemExit(name)
