@@ -117,20 +117,22 @@ def preflight(row):
         model = hf.GPT2LMHeadModel(hf.GPT2Config()) if row["model"] == "gpt2" else hf.BertModel(hf.BertConfig())
         inputs = tokens(model.config.vocab_size, row["batch"], row["seq_len"]).cuda()
 
-    def loss_of():
-        if row["model"] == "resnet50":
-            return F.cross_entropy(model(inputs), labels)
-        if row["model"] == "gpt2":
-            return model(inputs, labels=inputs).loss
-        return model(inputs).last_hidden_state.float().pow(2).mean()
-
     optimizer = torch.optim.AdamW(model.cuda().train().parameters())
-    for _ in range(STEPS):
+
+    def step():
+        """A language model's outputs, with its logits and cache, live through the backward pass and the update."""
         optimizer.zero_grad()
         with autocast(row):
-            loss = loss_of()
+            if row["model"] == "resnet50":
+                loss = F.cross_entropy(model(inputs), labels)
+            else:
+                outputs = model(inputs, labels=inputs) if row["model"] == "gpt2" else model(inputs)
+                loss = outputs.loss if row["model"] == "gpt2" else outputs.last_hidden_state.float().pow(2).mean()
         loss.backward()
         optimizer.step()
+
+    for _ in range(STEPS):
+        step()
 
 
 def decoder(row):

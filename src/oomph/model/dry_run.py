@@ -175,6 +175,7 @@ class Record(Struct, frozen=True):
     dialect: str | None = None
     optimizer: str | None = None
     allocator_settings: str | None = None
+    loads_lazily: bool = False  # CUDA loads each kernel only when it is first used, which keeps its context small
     fraction: float = 1.0
     fraction_site: Site | None = None
     most_with_scratch: int = 0  # live tensors plus a generous workspace for the running operation

@@ -24,6 +24,11 @@ _FASTEST_MEMORY = {
     (0, 0): (877, 4096), (7, 5): (7001, 384), (8, 0): (1593, 5120), (8, 6): (10501, 384), (9, 0): (3201, 6144),
     (10, 0): (3996, 8192), (12, 0): (14001, 512),
 }  # fmt: skip
+# Likewise the multiprocessors of its best-known card, and the threads of each. They size a large sum's buffer.
+_PROCESSORS = {
+    (0, 0): (56, 2048), (7, 0): (80, 2048), (7, 5): (40, 1024), (8, 0): (108, 2048), (8, 6): (84, 1536),
+    (8, 9): (142, 1536), (9, 0): (132, 2048), (10, 0): (148, 2048), (12, 0): (170, 1536),
+}  # fmt: skip
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -86,6 +91,7 @@ def attach(run: DryRun, memory: Memory) -> None:
     profile.__init__ = lambda *args, **kwargs: start(*args, **dict(kwargs, use_device=None))
 
     def note_settings() -> None:
+        run.facts["loads_lazily"] = os.environ.get("CUDA_MODULE_LOADING", "LAZY") != "EAGER"
         run.facts["allocator_settings"] = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get(
             "PYTORCH_ALLOC_CONF"
         )
@@ -97,11 +103,13 @@ def _devices(run: DryRun, memory: Memory) -> Dict[str, Any]:
     settings, thread, stream = run.settings, memory.thread, Stream()
     major, minor = settings["capability"]
     clock, bus = _FASTEST_MEMORY[max(found for found in _FASTEST_MEMORY if found <= (major, minor))]
+    processors, threads = _PROCESSORS[max(found for found in _PROCESSORS if found <= (major, minor))]
     properties = SimpleNamespace(
-        name=settings["name"], total_memory=settings["memory"], major=major, minor=minor, multi_processor_count=80,
+        name=settings["name"], total_memory=settings["memory"], major=major, minor=minor,
         warp_size=32, is_integrated=False, is_multi_gpu_board=False, gcnArchName=settings["name"], uuid="virtual",
-        memory_clock_rate=clock * 1000, memory_bus_width=bus, max_threads_per_multi_processor=2048,
-        regs_per_multiprocessor=1 << 16, shared_memory_per_block=48 << 10, L2_cache_size=40 << 20,
+        memory_clock_rate=clock * 1000, memory_bus_width=bus, max_threads_per_multi_processor=threads,
+        multi_processor_count=processors, regs_per_multiprocessor=1 << 16, shared_memory_per_block=48 << 10,
+        L2_cache_size=40 << 20,
     )  # fmt: skip
 
     def count() -> int:

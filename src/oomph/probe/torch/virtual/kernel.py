@@ -241,7 +241,8 @@ class Kernel:
         except Exception as error:
             self._refusal = error.with_traceback(None)
             return None, False
-        layout.temporaries = temporaries.of(operation.name, operation.arguments, args, kwargs)
+        if not self._ledger.counts_host:
+            layout.temporaries = temporaries.of(operation.name, operation.arguments, args, kwargs)
         return layout, is_bound
 
     def _check_trial(self, operation: _Operation, layout: Any, tensors: Any, has_data: bool, is_known: bool) -> None:
@@ -306,9 +307,9 @@ class Kernel:
     def _read(self, operation: _Operation, args: Any, has_data: bool, is_known: bool, blocks: List[Any]) -> Any:
         dtype = args[0].dtype if operation.name == "_local_scalar_dense" else torch.bool
         if not is_known:
-            if dtype is not torch.bool and not dtype.is_floating_point:
-                self._selections.want(args[0])
-            self._values.note_read(next((block for block in blocks if block and not block.is_known), None), dtype)
+            unknown = next((block for block in blocks if block and not block.is_known), None)
+            if self._values.note_read(unknown, dtype) or (dtype is not torch.bool and not dtype.is_floating_point):
+                self._selections.want(*tensors_in(args))
         return operation.run(*args) if has_data else self._values.invent(operation.name, dtype)
 
     def _pack(self, device: int, where: Where, padded: Any, lengths: Any, batch_first: bool) -> Any:

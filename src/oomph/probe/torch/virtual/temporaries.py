@@ -13,6 +13,7 @@ Arguments = Dict[str, Any]
 _INDEX, _FLOAT = 8, 4  # bytes
 _HALVES = (torch.float16, torch.bfloat16)
 _MOST_UNSORTED_INDICES, _ROWS_IN_A_PART = 3072, 10
+_WARP, _MOST_THREADS, _LEAST_FOR_A_THREAD, _MOST_FOR_A_THREAD = 32, 512, 16, 256
 _LONGEST_SORTED_IN_PLACE, _SORTED_ONE_BY_ONE, _FEW_ROWS = 4096, 1_000_000, 128
 
 
@@ -20,8 +21,12 @@ def _size(tensor: Any) -> int:
     return int(tensor.numel() * tensor.element_size())
 
 
+def _share(count: int, parts: int) -> int:
+    return -(-count // parts)
+
+
 def _round_up(count: int, grain: int) -> int:
-    return -(-count // grain) * grain
+    return _share(count, grain) * grain
 
 
 def _copies(*tensors: Any, form: Any = torch.contiguous_format) -> List[int]:
@@ -54,8 +59,8 @@ def _flash_attention_backward(given: Arguments) -> List[int]:
     """flash_api.cpp sums the queries' gradient in float32."""
     batch, heads, length, width = given["query"].shape
     rows = batch * heads * _round_up(length, 128)
-    sizes = [*_copies(given["grad_out"].transpose(1, 2)), rows * _FLOAT, rows * _round_up(width, 32) * _FLOAT]
-    return sizes + _ungrouped(given)
+    copies = _copies(given["grad_out"].transpose(1, 2), given["out"].transpose(1, 2))
+    return [*copies, rows * _FLOAT, rows * _round_up(width, 32) * _FLOAT, *_ungrouped(given)]
 
 
 def _ungrouped(given: Arguments) -> List[int]:
@@ -129,7 +134,34 @@ def _widened(given: Arguments) -> List[int]:
 
 def _reduction(given: Arguments) -> List[int]:
     is_converted_on_the_fly = given["self"].dtype in _HALVES and given.get("dtype") == torch.float32
-    return [] if is_converted_on_the_fly else _widened(given)
+    return ([] if is_converted_on_the_fly else _widened(given)) + _partial_sums(given)
+
+
+def _partial_sums(given: Arguments) -> List[int]:
+    """cuda/Reduce.cuh shares a sum over many rows, such as a bias's gradient, among enough blocks to fill the card.
+
+    Each block has room for all its threads' sums of every column, which comes to 100 MiB or more on a large card.
+    """
+    source, axes = given["self"], given.get("dim")
+    if not axes or not source.numel() or not source.is_floating_point():
+        return []
+    summed = {axis % max(source.dim(), 1) for axis in ([axes] if isinstance(axes, int) else axes)}
+    long_axes = sorted((axis for axis in range(source.dim()) if source.shape[axis] > 1), key=source.stride)
+    if not long_axes or long_axes[0] in summed or source.stride(long_axes[0]) != 1:
+        return []  # along the rows, the buffer is tiny
+    rows = torch.Size(source.shape[axis] for axis in summed).numel()
+    columns = source.numel() // rows
+    while rows > 1 and rows * columns * source.element_size() >= 1 << 31:  # it is cut up for 32-bit indices
+        rows //= 2
+    vector = next(size for size in (4, 2, 1) if source.shape[long_axes[0]] % size == 0)
+    threads, width = _MOST_THREADS // vector, min(1 << (columns // vector).bit_length() - 1, _WARP)
+    each, grid = _share(rows, threads // width), _share(columns // vector, width)
+    card = torch.cuda.get_device_properties(0)
+    room = card.multi_processor_count * (card.max_threads_per_multi_processor // threads)
+    if each < _MOST_FOR_A_THREAD or grid > room:
+        return []
+    blocks = max(min(_share(room, grid), _share(each, _LEAST_FOR_A_THREAD)), _share(each, _MOST_FOR_A_THREAD))
+    return [max(source.element_size(), _FLOAT) * columns * blocks * width * vector] if blocks > 1 else []
 
 
 def _one_like_the_input(given: Arguments) -> List[int]:
@@ -174,6 +206,5 @@ def of(name: str, names: List[str], args: Any, kwargs: Arguments) -> List[int]:
     find = _TEMPORARIES.get(name)
     if find is None:
         return []
-    given = dict(zip(names, args), **kwargs)
-    given.pop("out", None)
-    return find(given)
+    kwargs = {name: value for name, value in kwargs.items() if name != "out"}  # where the result is to go
+    return find(dict(zip(names, args), **kwargs))

@@ -61,17 +61,19 @@ class Values:
         kind = "b" if dtype is torch.bool else "f" if dtype.is_floating_point or dtype.is_complex else "i"
         return self._run.made_up.value(kind, name)
 
-    def note_read(self, block: Optional[Block], dtype: Any) -> None:
-        """The job has turned a tensor into Python values."""
+    def note_read(self, block: Optional[Block], dtype: Any) -> bool:
+        """The job has turned a tensor into Python values. Returns whether made-up ones may now steer a model."""
         if block is None or block.is_known:
-            return
+            return False
         made_up.begin()
         if self._memory.thread.makes_up:
-            return
+            return False
         reader = next(frame for frame in sites.frames() if not frame.f_code.co_filename.startswith(sites.PROBE))
         file = reader.f_code.co_filename
         if file.startswith(_TORCH) or source.checks_health((file, reader.f_lineno)):
-            return  # PyTorch checks its arguments, and the job that all is well
+            return False  # PyTorch checks its arguments, and the job that all is well
         self._run.made_up.note_read()
-        if self._ledger.depth and not dtype.is_floating_point:
+        may_steer = bool(self._ledger.depth and not dtype.is_floating_point)
+        if may_steer:
             self._run.note(*(("branch", "a truth value") if dtype is torch.bool else ("number", "a whole number")))
+        return may_steer

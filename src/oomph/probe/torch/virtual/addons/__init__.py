@@ -42,6 +42,7 @@ class Addons:
 
     def start(self, device: Any) -> None:
         self._device = device
+        absent.pass_for_a_cuda_build(self._run)
         while self._waiting:
             self._waiting.pop(0)()
 

@@ -20,6 +20,13 @@ def stand_in_for(run: DryRun, names: Sequence[str]) -> None:
         sys.meta_path.insert(0, _Finder(run, name))
 
 
+def pass_for_a_cuda_build(run: DryRun) -> None:
+    """Transformers 4 takes these packages to be unusable beside a CPU build of PyTorch."""
+    version = sys.modules["torch"].version
+    if run.settings.get("stand_ins") and not version.cuda and not version.hip:
+        version.cuda = "12.8"
+
+
 def note_stand_in(run: DryRun, package: str) -> None:
     run.note(
         "assumption",
