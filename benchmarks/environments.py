@@ -1,1 +1,2 @@
-def python_for(name): raise SystemExit(name)
+def python_for(name):
+    raise SystemExit(name)

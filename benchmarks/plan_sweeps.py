@@ -107,7 +107,11 @@ def dry_runs(rows: list[dict], pythons: dict[str, str], cache: Path) -> Iterator
 
 
 def print_totals(scores: list[Score]) -> None:
-    print("| Rows | Part | Within 2% | Median error | Worst | In the range | Range within 4% |", "|---" * 7 + "|", sep="\n")
+    print(
+        "| Rows | Part | Within 2% | Median error | Worst | In the range | Range within 4% |",
+        "|---" * 7 + "|",
+        sep="\n",
+    )
     for name in (*dict.fromkeys(score.row["set"] for score in scores), "all"):
         for part in ("tuning", "scoring"):
             own = [score for score in scores if name in (score.row["set"], "all") and part_of(score.row) == part]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from contextlib import suppress
 
 from oomph.allocators.blocks import Block
 
@@ -40,6 +41,12 @@ class Allocator(ABC):
             self.allocated -= block.size
             block.is_used = False
             block.pool.add_merged(block)
+
+    def borrow(self, size: int) -> None:
+        """Takes a block if there is room for it, and frees it at once."""
+        with suppress(OutOfMemory):
+            self.alloc(self, size)
+            self.free(self)
 
     @abstractmethod
     def empty_cache(self) -> None: ...

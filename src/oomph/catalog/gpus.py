@@ -14,6 +14,7 @@ Memory = Literal["gddr", "ecc", "hbm"]
 _KEPT: dict[Memory, tuple[int, int]] = {"gddr": (6, 384), "ecc": (10, 384), "hbm": (3, 384)}
 
 # Name, compute capability, kind of memory, and the lowest total in MiB that PyTorch printed in public logs.
+# Where it printed GiB, this is the bottom of that rounding.
 _SEEN: tuple[tuple[str, float, Memory, int], ...] = (
     ("GTX 1650 4GB", 7.5, "gddr", 3904),
     ("GTX 1660 6GB", 7.5, "gddr", 5928),
@@ -21,13 +22,13 @@ _SEEN: tuple[tuple[str, float, Memory, int], ...] = (
     ("RTX 2080 SUPER 8GB", 7.5, "gddr", 7982),
     ("RTX 2080 Ti 11GB", 7.5, "gddr", 11012),
     ("RTX 3060 12GB", 8.6, "gddr", 11938),
-    ("RTX 3090 24GB", 8.6, "gddr", 24268),
+    ("RTX 3090 24GB", 8.6, "gddr", 24110),
     ("RTX 3090 Ti 24GB", 8.6, "gddr", 24214),
     ("RTX 4060 Ti 8GB", 8.9, "gddr", 7806),
     ("RTX 4070 Ti SUPER 16GB", 8.9, "gddr", 15934),
     ("RTX 4080 16GB", 8.9, "gddr", 16049),
-    ("RTX 4090 24GB", 8.9, "gddr", 24217),
-    ("RTX 5090 32GB", 12.0, "gddr", 32199),
+    ("RTX 4090 24GB", 8.9, "gddr", 24069),
+    ("RTX 5090 32GB", 12.0, "gddr", 32107),
     ("RTX A5000 24GB", 8.6, "ecc", 24114),
     ("RTX A6000 48GB", 8.6, "ecc", 48676),
     ("RTX 6000 Ada 48GB", 8.9, "ecc", 48509),
@@ -38,13 +39,13 @@ _SEEN: tuple[tuple[str, float, Memory, int], ...] = (
     ("V100 32GB", 7.0, "hbm", 32494),
     ("T4 16GB", 7.5, "ecc", 14913),
     ("A10G 24GB", 8.6, "ecc", 22587),
-    ("A100 40GB", 8.0, "hbm", 40377),
+    ("A100 40GB", 8.0, "hbm", 40320),
     ("A100 80GB", 8.0, "hbm", 81038),
-    ("L4 24GB", 8.9, "ecc", 22693),
-    ("L40S 48GB", 8.9, "ecc", 45495),
-    ("H100 80GB", 9.0, "hbm", 81079),
+    ("L4 24GB", 8.9, "ecc", 22561),
+    ("L40S 48GB", 8.9, "ecc", 45450),
+    ("H100 80GB", 9.0, "hbm", 80993),
     ("H20 96GB", 9.0, "hbm", 97285),
-    ("H200 141GB", 9.0, "hbm", 143156),
+    ("H200 141GB", 9.0, "hbm", 143068),
 )
 
 # TensorFlow prints the total to two decimals of a GiB. These are the bottom of that rounding.
@@ -92,6 +93,11 @@ def _parts(name: str) -> tuple[str, int | None]:
     size = next((found for found in _SIZE.finditer(name) if not name[: found.start()][-1:].isalpha()), None)
     rest = name[: size.start()] + name[size.end() :] if size else name
     return _NOISE.sub("", rest.replace("mobile", "laptop")), int(size[1]) if size else None
+
+
+def model_of(name: str) -> str:
+    """Such as `a100`, whatever its size and its maker's other words."""
+    return _parts(name)[0]
 
 
 def _derived(name: str, capability: float, memory: Memory) -> Device:

@@ -14,6 +14,7 @@ from typing import BinaryIO, Literal
 
 import psutil
 
+from oomph.catalog.contexts import context_of
 from oomph.files.joined import is_notebook
 from oomph.launch.changes import applied_in, apply_setting, read_remedies
 from oomph.launch.environment import as_typed
@@ -104,6 +105,7 @@ class Stage:
             "device": "cpu" if options.on_cpu else "cuda",
             "name": card.name,
             "memory": card.memory_bytes,
+            "context": context_of(card, loads_lazily=True).usual,
             "capability": card.capability,
             "gpus": options.gpus,
             "runs_out": options.runs_out,

@@ -178,6 +178,7 @@ class Record(Struct, frozen=True):
     loads_lazily: bool = False  # CUDA loads each kernel only when it is first used, which keeps its context small
     fraction: float = 1.0
     fraction_site: Site | None = None
+    workspaces: dict[int, int] = {}  # by block: what is taken briefly once it is made, if there is room
     most_with_scratch: int = 0  # live tensors plus a generous workspace for the running operation
     allocator: Literal["caching", "bfc"] = "caching"
     grows: bool = False  # BFC takes regions as it needs them, and not one pool at the start

@@ -1,17 +1,18 @@
 """Whether one device's timeline fits a card, with the range that the unknowns leave. docs/plan.md gives the bases."""
 
+import math
+
 from oomph.allocators.bfc import usable_bytes
+from oomph.catalog.contexts import Context, context_of
 from oomph.model.device import Device
 from oomph.model.dry_run import Catching
 from oomph.model.report import Verdict
 from oomph.model.units import GIB, MIB
 from oomph.simulate.timeline import Shortage, Timeline
 
-# Outside the allocator. Published readings run from 274 MiB, with kernels loaded lazily, to 1.4 GiB on large cards.
-_LEAST_CONTEXT, _USUAL_CONTEXT = 256 * MIB, 400 * MIB
-_MOST_CONTEXT_SMALL, _MOST_CONTEXT_LARGE, _MOST_CONTEXT_SHARE = 640 * MIB, 1536 * MIB, 16
-_USUAL_NCCL, _MOST_NCCL = 256 * MIB, GIB
-_UNSEEN_SHARE = 0.05  # of the tensors: temporaries inside kernels, and the layouts that they would lead to
+_USUAL_NCCL, _MOST_NCCL, _MOST_NCCL_LARGE, _MOST_NCCL_SHARE = 256 * MIB, GIB, 2 * GIB, 16
+# Of the tensors: temporaries inside kernels, and the layouts that they would lead to. Only PyTorch's has readings.
+_UNSEEN_SHARE, _UNSEEN_SHARE_CACHING = 0.05, 0.03
 _STEERED_SHARE = 0.25  # of the activations, either way, where a made-up value chose a branch
 _RESHUFFLED_SHARE = 0.1  # another pass through the data can draw a larger batch
 _ESTIMATED_SHARE = 0.5
@@ -27,13 +28,8 @@ class Judgement:
         self.is_gpu = timeline.is_gpu
         self.allowed = min(record.limit_bytes or int(memory * record.fraction), memory) if self.is_gpu else memory
         fewest, most_tensors = record.bounds.get(timeline.device, (timeline.peak, record.most_with_scratch))
-        least = self.context = most = scratch = 0
-        if self.is_gpu:
-            is_shared = record.world_size > 1
-            least, self.context = _LEAST_CONTEXT, _USUAL_CONTEXT + _USUAL_NCCL * is_shared
-            most = min(max(memory // _MOST_CONTEXT_SHARE, _MOST_CONTEXT_SMALL), _MOST_CONTEXT_LARGE)
-            most += _MOST_NCCL * is_shared
-            scratch = max(most_tensors - timeline.peak, 0) + int(_UNSEEN_SHARE * timeline.peak)
+        least, self.context, most = self._context()
+        below, scratch = self._unseen(self.context - least, most - self.context, most_tensors)
         certain = timeline.certain
         less, more = self._widening(certain)[0], self._widening(timeline)[1]
         less = min(less + max(timeline.peak - self.projected - fewest, 0), certain.peak)
@@ -51,15 +47,44 @@ class Judgement:
         self._most_context, self.packed_room = most, worst_room
         self._beside = most + scratch + more
         self.high = max(self._needed(worst, worst_room) + self._beside, self.total)
-        self.low = min(certain.peak - less + least, self.total)
         best_room = self._room(least) + less
         # Where the order of operations is not fixed, neither is the way that memory falls into pieces.
         fails_at_best = bool(self.shortage) and (
-            certain.peak > best_room or (not timeline.is_bfc and isinstance(certain.within(best_room), Shortage))
+            certain.peak > best_room
+            or (not timeline.is_bfc and isinstance(certain.within(best_room + below), Shortage))
         )
+        self.low = min(certain.peak - less + least, self.total)
+        if timeline.settings is not None and certain is timeline and not less:  # the allocator's slack is known too
+            self.low = max(self.low, self.reserved + least - below)
+            if not fails_at_best:
+                self.low = min(self.low, self._room(least) + least)
         self.verdict: Verdict = "fits" if fits_at_worst else "does-not-fit" if fails_at_best else "cannot-tell"
         if record.catching and record.catching.adapts and timeline.peak <= self.room and not fits_at_worst:
             self._allow_for(record.catching, worst_room)
+
+    def _context(self) -> Context:
+        """With NCCL's buffers, where there are several ranks."""
+        record = self.timeline.record
+        if not self.is_gpu:
+            return Context(0, 0, 0)
+        least, usual, most = context_of(self.card, record.loads_lazily)
+        if record.world_size == 1:
+            return Context(least, usual, most)
+        most_nccl = min(max(self.memory // _MOST_NCCL_SHARE, _MOST_NCCL), _MOST_NCCL_LARGE)
+        return Context(least, usual + _USUAL_NCCL, most + most_nccl)
+
+    def _unseen(self, less_context: int, more_context: int, most_tensors: int) -> tuple[int, int]:
+        """How far what the dry run cannot see widens the range, down and up, beyond the context's own spread."""
+        timeline = self.timeline
+        if not self.is_gpu:
+            return 0, 0
+        workspace = max(most_tensors - timeline.peak, 0)
+        if timeline.settings is None:
+            return 0, workspace + int(_UNSEEN_SHARE * timeline.peak)
+        # The two errors are independent, so they add in squares.
+        unseen = _UNSEEN_SHARE_CACHING * timeline.peak
+        below = int(math.hypot(unseen, less_context)) - less_context
+        return below, max(int(math.hypot(unseen, more_context)) - more_context, workspace)
 
     def _allow_for(self, catching: Catching, worst_room: int) -> None:
         """Whatever the unknowns take, a job that lowers its own batch would lower it once more."""

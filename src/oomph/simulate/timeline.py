@@ -92,6 +92,8 @@ class Timeline:
                     allocator.empty_cache()
             elif blocks[abs(key) - 1].device == self.device:
                 yield key, mark
+                if allocator and key in self.record.workspaces:
+                    allocator.borrow(self.record.workspaces[key])
 
     def changes(self) -> Iterator[tuple[int, int, Mark]]:
         """Each event's block, and by how much it changes what the tensors hold."""

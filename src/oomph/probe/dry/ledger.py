@@ -80,6 +80,7 @@ class Ledger:
         self._unreal: Dict[int, int] = {}  # what would be in RAM, and is not in this process's
         self._unreal_bytes = self.most_unreal = 0
         self._spans: Dict[int, Tuple[int, int]] = {}
+        self._offers: Dict[int, int] = {}
         self.enter("setup")
 
     @property
@@ -141,6 +142,10 @@ class Ledger:
             for stand_in in block.stand_ins:
                 self.release(stand_in)
             block.key, block.stand_ins = 0, ()
+
+    def offer(self, size: int) -> None:
+        """A workspace that the operation which made the last block takes if there is room, and can do without."""
+        self._offers[len(self._rows)] = size
 
     def project(self, block: Block, size: int, steps: int) -> Optional[Block]:
         """Counts `size` more bytes like this block's, as if they had piled up over the next `steps` steps."""
@@ -204,6 +209,7 @@ class Ledger:
             "origins": origins,
             "marks": [dict(m, site=site(m.get("site")), assumes=site(m.get("assumes"))) for m in list(self.marks)],
             "projections": dict(self._spans),
+            "workspaces": dict(self._offers),
             "host_tensor_bytes": self.most_unreal,
             "steps_run": self.steps,
             "steps": self.step,

@@ -14,7 +14,6 @@ from ...dry.session import DryRun
 from .compat import torch
 
 _MIB = 1 << 20
-_CONTEXT = 400 * _MIB  # the usual one of simulate/judgement.py
 _AS_TRIED = 1.01  # times what a trial step took
 _PASSES = ("forward", "backward", "evaluation")
 _TRAINING = ("forward", "backward", "optimizer")
@@ -23,7 +22,7 @@ _TRAINING = ("forward", "backward", "optimizer")
 class Card:
     def __init__(self, run: DryRun) -> None:
         self._run, self._ledger, self.total = run, run.ledger, int(run.settings["memory"])
-        self.fraction = 1.0
+        self.fraction, self._context = 1.0, int(run.settings["context"])
         self.on_refusal: Callable[[], None] = lambda: None
         self._peaks: Dict[int, int] = Counter()
         self._may_refuse = bool(run.settings.get("runs_out", True))
@@ -50,14 +49,14 @@ class Card:
         self._peaks[device] = 0
 
     def free(self, device: int) -> int:
-        return max(self.total - _CONTEXT - self.allocated(device), 0)
+        return max(self.total - self._context - self.allocated(device), 0)
 
     def admit(self, block: Block) -> None:
         """Call it before the block is counted."""
         ledger = self._ledger
         wanted = self.allocated(block.device) + ledger.counted(block.size)
         if self._may_refuse:
-            room = min(self.total - _CONTEXT, int(self.total * self.fraction))
+            room = min(self.total - self._context, int(self.total * self.fraction))
             is_pressed = 2 * wanted > room and block.size >= _MIB
             if is_pressed or len(ledger.marks) != self._marks:
                 self._look_at_stack()

@@ -404,6 +404,14 @@ def set_attention_order(kernels: List[int]) -> None:
     _C._set_sdp_priority_order(kernels)
 
 
+def cudnn_allows_tf32() -> bool:
+    """From 2.9 there are two ways to set this, and the older flag cannot be read once they are mixed."""
+    try:
+        return bool(torch.backends.cudnn.allow_tf32)
+    except RuntimeError:
+        return bool(torch.backends.cudnn.conv.fp32_precision == "tf32")
+
+
 def disable_attention_fast_path() -> None:
     if hasattr(torch.backends, "mha"):
         torch.backends.mha.set_fastpath_enabled(False)

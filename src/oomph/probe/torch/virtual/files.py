@@ -149,7 +149,7 @@ def _storages(run: DryRun, memory: Memory) -> None:
         block = memory.facts_of(storage)[0]
         return 0 if block is not None and not block.size else int(size_of(storage))
 
-    kind.clone, kind.resize_, kind.size = clone, resize_, size
+    kind.clone, kind.resize_, kind.size, kind.nbytes = clone, resize_, size, size
     if not run.ledger.counts_host:
         kind.cuda = lambda storage, device=None, non_blocking=False: _copy(
             memory, storage, memory.device_named("cuda" if device is None else device) or 0

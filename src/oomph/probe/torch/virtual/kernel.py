@@ -7,7 +7,7 @@ from ...dry.ledger import HOST, INPUTS, Block
 from ...dry.session import DryRun
 from . import compat, corrections, temporaries
 from .compat import Tensor, torch
-from .libraries import Libraries
+from .libraries import CONVOLUTIONS, Libraries
 from .memory import Memory
 from .placement import Placement
 from .selections import Selections
@@ -148,7 +148,8 @@ class Kernel:
             most_set = None if where.is_backward else selections.most_set_by(name, args, tensors, blocks)
         else:
             wants = most_set = None
-        result = None
+        result, first = None, self._ledger.next_key
+        copies = self._libraries.copies(name, device, tensors, layout, where)
         if is_computed:
             try:
                 result = self._adopt(operation, operation.run(*args, **kwargs), tensors, device, is_known, where)
@@ -168,8 +169,8 @@ class Kernel:
         if is_bounded and layout.fresh:
             selections.mark_bounded(result)
         if device != HOST:
-            first = self._ledger.next_key
             self._libraries.after(name, device, tensors, layout, where)
+            del copies
             if is_bounded:
                 selections.mark_temporaries(range(first, self._ledger.next_key))
         if name in ("cat", "stack") and not written:
@@ -243,6 +244,8 @@ class Kernel:
             return None, False
         if not self._ledger.counts_host:
             layout.temporaries = temporaries.of(operation.name, operation.arguments, args, kwargs)
+            if operation.name in CONVOLUTIONS:
+                layout.is_transposed = temporaries.cudnn_transposes(operation.arguments, args)
         return layout, is_bound
 
     def _check_trial(self, operation: _Operation, layout: Any, tensors: Any, has_data: bool, is_known: bool) -> None:

@@ -34,6 +34,7 @@ class Layout:
         self.resized: List[Given] = []
         self.is_view = False
         self.temporaries: List[int] = []  # the sizes that a GPU's kernel holds while it runs
+        self.is_transposed = False  # cuDNN copies a convolution's operands into another layout
         self._positions = {id(twin): index for index, twin in enumerate(twins)}
         self._storages = {compat.storage_id(twin) for twin in twins}
         self._before = before

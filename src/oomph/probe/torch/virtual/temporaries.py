@@ -6,6 +6,7 @@ follow are under aten/src/ATen/native in PyTorch's source.
 
 from typing import Any, Callable, Dict, List
 
+from . import compat
 from .compat import Tensor, torch
 
 Arguments = Dict[str, Any]
@@ -15,6 +16,10 @@ _HALVES = (torch.float16, torch.bfloat16)
 _MOST_UNSORTED_INDICES, _ROWS_IN_A_PART = 3072, 10
 _WARP, _MOST_THREADS, _LEAST_FOR_A_THREAD, _MOST_FOR_A_THREAD = 32, 512, 16, 256
 _LONGEST_SORTED_IN_PLACE, _SORTED_ONE_BY_ONE, _FEW_ROWS = 4096, 1_000_000, 128
+
+
+class Copy(int):
+    """The size of an input's copy, which is made before the results are. The order decides how memory is split."""
 
 
 def _size(tensor: Any) -> int:
@@ -31,7 +36,7 @@ def _round_up(count: int, grain: int) -> int:
 
 def _copies(*tensors: Any, form: Any = torch.contiguous_format) -> List[int]:
     """The kernel calls `contiguous()` on each of these."""
-    return [_size(tensor) for tensor in tensors if not tensor.is_contiguous(memory_format=form)]
+    return [Copy(_size(tensor)) for tensor in tensors if not tensor.is_contiguous(memory_format=form)]
 
 
 def _contiguous(*names: str) -> Callable[[Arguments], List[int]]:
@@ -81,13 +86,36 @@ def _efficient_attention_backward(given: Arguments) -> List[int]:
     ]
 
 
-def _convolution(given: Arguments) -> List[int]:
-    """Convolution.cpp gives cuDNN all its operands in one layout."""
+def _form_for_cudnn(given: Arguments) -> Any:
     image, weight = given["input"], given["weight"]
     form = {4: torch.channels_last, 5: torch.channels_last_3d}.get(image.dim())
     if form is None or not any(not t.is_contiguous() and t.is_contiguous(memory_format=form) for t in (image, weight)):
-        form = torch.contiguous_format
-    return _copies(*(given[name] for name in ("grad_output", "input", "weight") if name in given), form=form)
+        return torch.contiguous_format
+    return form
+
+
+def _convolution(given: Arguments) -> List[int]:
+    """Convolution.cpp gives cuDNN all its operands in one layout, and sums the bias's gradient itself."""
+    form = _form_for_cudnn(given)
+    sizes = _copies(*(given[name] for name in ("grad_output", "input", "weight") if name in given), form=form)
+    if "output_mask" in given and given["output_mask"][2]:
+        gradient = given["grad_output"]
+        sizes += _partial_sums({"self": gradient, "dim": [0, *range(2, gradient.dim())]})
+    return sizes
+
+
+def cudnn_transposes(names: List[str], args: Any) -> bool:
+    """Whether a convolution runs on tensor cores from another layout than theirs, which has the channels last."""
+    given = dict(zip(names, args))
+    image, capability = given["input"], torch.cuda.get_device_capability()
+    if image.dtype == torch.float16:
+        has_tensor_cores = capability >= (7, 0)
+    else:
+        is_narrowed = image.dtype == torch.float32 and compat.cudnn_allows_tf32()
+        has_tensor_cores = capability >= (8, 0) and (image.dtype == torch.bfloat16 or is_narrowed)
+    is_depthwise = given["groups"] == image.shape[1] > 1  # PyTorch has its own kernel for that
+    is_channels_first = _form_for_cudnn(given) is torch.contiguous_format
+    return bool(torch.backends.cudnn.enabled and has_tensor_cores and is_channels_first and not is_depthwise)
 
 
 def _matrix_product(given: Arguments) -> List[int]:
