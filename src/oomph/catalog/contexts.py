@@ -22,7 +22,7 @@ _READ = {
     "4090": (400, 490, 600),
     "a100": (420, 500, 580),
     "5090": (490, 600, 720),
-    "h100": (700, 738, 778),
+    "h100": (696, 738, 778),
 }
 _LAZY, _LAZY_FROM_HOPPER = (110, 400, 1024), (600, 750, 1280)
 _EAGER = (256, 400, 1536)  # all kernels at the start, as before CUDA 11.7; or where that is not known
