@@ -1,5 +1,7 @@
 """Many jobs in one dry run, so that they share its imports. Each is a forked process, and leaves its own record."""
 
+from __future__ import annotations
+
 import json
 import os
 import sys

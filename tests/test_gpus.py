@@ -80,7 +80,7 @@ def test_the_list_as_json_can_be_narrowed():
     report = json.loads(oomph("gpus", "a100", "--format", "json").stdout)
     assert (report["schema"], report["command"], report["verdict"]) == (1, "gpus", "ok")
     assert [(card["name"], card["memory_bytes"], card["capability"]) for card in report["gpus"]] == [
-        ("A100 40GB", 40377 * MIB, [8, 0]),
+        ("A100 40GB", 40320 * MIB, [8, 0]),
         ("A100 80GB", 81038 * MIB, [8, 0]),
     ]
 

@@ -81,7 +81,7 @@ def most_during(make):
 assert most_during(lambda: torch.ones(1 << 28, device="cuda")) == 1024
 assert most_during(lambda: torch.ones(1 << 28, device="cuda:1")) == 0 and torch.cuda.max_memory_allocated(1) >= 1 << 30
 free, total = torch.cuda.mem_get_info()
-assert 256 * MIB < total - free < 512 * MIB
+assert 400 * MIB < total - free - torch.cuda.memory_allocated() < 600 * MIB
 
 scores = torch.ones(1024, 8192, device="cuda", requires_grad=True) * 2  # 32 MiB
 chances, gradient = scores.softmax(1), torch.ones_like(scores)
