@@ -23,7 +23,7 @@ JOBS = ("mlp", "cnn", "lstm", "transformer", "transformer-amp", "recomputed", "s
 SCRIPTS = Path(__file__).resolve().parent.parent / "tests" / "plan" / "scripts"
 TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2", str(SCRIPTS / "parallel.py"))
 ON_A_GPU = {
-    **{name: (str(SCRIPTS / f"{name}.py"),) for name in ("behaviour", "placement", "kernels")},
+    **{name: (str(SCRIPTS / f"{name}.py"),) for name in ("behaviour", "placement", "by_version")},
     **{kind: (*TORCHRUN, kind) for kind in ("ddp", "fsdp")},
 }
 

@@ -6,6 +6,7 @@ With --wide it also installs some 7 GB of libraries, and runs the tests that CI 
 
 import compileall
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,15 @@ def set_up_tensorflow_1() -> None:
     install(TF1, "tensorflow==1.15.5", "protobuf<3.21")
 
 
+def set_up_pytorch(which: int) -> None:
+    """The oldest that a plan supports (0), or the newest (-1). That one is PyPI's build for CUDA, of 5 GB."""
+    environments = runpy.run_path(str(ROOT / "benchmarks" / "environments.py"))
+    if sys.platform == "linux" and shutil.which("micromamba"):
+        environments["python_for"](environments["VERSIONS"][which])
+    else:
+        print(f"PyTorch {environments['VERSIONS'][which]} will not be tested: that needs Linux and micromamba.")
+
+
 def set_up_libraries() -> None:
     if not python_in(LIBRARIES).exists():
         venv.create(LIBRARIES, with_pip=True)
@@ -45,9 +55,12 @@ def set_up_libraries() -> None:
 
 def set_up_everything() -> None:
     with ThreadPoolExecutor() as pool:
-        older = pool.submit(set_up_tensorflow_1)
+        # micromamba locks its cache, so its two environments are made in turn.
+        older = pool.submit(lambda: (set_up_pytorch(0), set_up_tensorflow_1()))
+        newest = pool.submit(set_up_pytorch, -1)
         install(MAIN, "--editable", ".[dev,frameworks]")
         older.result()
+        newest.result()
     if not shutil.which("chromium") and not shutil.which("chromium-browser"):
         print("Chromium is not installed, so the HTML report will not be tested in a browser.")
     # The tests start oomph hundreds of times, and each interpreter has its own bytecode.

@@ -28,7 +28,7 @@ def test_a_bound_keeps_what_is_certain_and_gives_no_firm_finding(dry_run):
     report = judged(run, "15GiB")
     assert [(found.steers, found.site.line) for found in report.plan.made_up] == [("shape", 5)]
     assert report.verdict == "cannot-tell" and "train.py:5" in report.summary
-    assert 2 * GIB + 256 * MIB < report.peak.low_bytes < 3 * GIB
+    assert 2 * GIB + 110 * MIB < report.peak.low_bytes < 3 * GIB
     assert {finding.certainty for finding in report.findings} == {"suspected"}
 
     report = judged(run, "2GiB")

@@ -90,7 +90,7 @@ assert most_during(lambda: scores.t().log_softmax(1)) == 32 + 32
 assert most_during(lambda: (scores > 0).sum()) == 8 + 64
 assert most_during(lambda: F.binary_cross_entropy_with_logits(scores, gradient)) == 32 + 32
 assert most_during(lambda: scores.sort(1)) == (32 + 64) + (64 + 96)
-heads = torch.ones(4, 8, 4096, 64, dtype=torch.bfloat16, device="cuda", requires_grad=True)  # 16 MiB
+heads = torch.ones(4, 4096, 8, 64, dtype=torch.bfloat16, device="cuda").transpose(1, 2).requires_grad_()  # 16 MiB
 mixed = F.scaled_dot_product_attention(heads, heads, heads)
 like = torch.ones(4, 4096, 8, 64, dtype=torch.bfloat16, device="cuda").transpose(1, 2)
 assert most_during(lambda: torch.autograd.grad(mixed, heads, like)) == 3 * 16 + 32
