@@ -6,6 +6,7 @@ from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
 from oomph.clues.logits import are_logits, vocabulary_of
 from oomph.clues.scaling import is_training
+from oomph.model.knob import Setting
 from oomph.model.memory import HighPoint, Holding
 
 _CHUNKS = 8
@@ -17,6 +18,7 @@ class ChunkedLoss(Change):
     results = "rounding"
     causes = {"logits": 28}
     cost = "the last layer once more"
+    setting = Setting.FUSED_LOSS
 
     def applies(self, case: Case, cause: str) -> bool:
         return case.is_short_in_training and case.job.training.updates != 0

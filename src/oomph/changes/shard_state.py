@@ -1,16 +1,45 @@
 """The model's state, divided among several GPUs."""
 
-from oomph.changes.base import Change
+from collections.abc import Iterator
+
+from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
 from oomph.clues.request import is_training_state
+from oomph.model.knob import Setting
+from oomph.model.memory import Memory
+from oomph.model.report import Results
+
+_BY_STAGE = ("optimizer", "gradients", "parameters")  # what each stage of ZeRO shards beyond the one before
 
 
 class ShardState(Change):
     slug = "shard-state"
-    action = "Shard the weights, gradients and optimizer slots over several GPUs: each of N holds about 1/N."
+    action = "Shard the model's state over several GPUs, so that each of N holds about 1/N."
     results = "different"
     causes = {"model-state": 85}
+    cost = "more traffic between the GPUs"
+    setting = Setting.SHARDING_STAGE
     needs_code = True
 
     def applies(self, case: Case, cause: str) -> bool:
-        return case.memory is not None and case.is_on_cuda and is_training_state(case)
+        is_all_sharded = case.job.training.sharding_stage == len(_BY_STAGE) and case.job.training.ranks > 1
+        return case.memory is not None and case.is_on_cuda and is_training_state(case) and not is_all_sharded
+
+    def place(self, case: Case, cause: str) -> int:
+        return 8 if case.job.training.ranks > 1 else self.causes[cause]
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        training = case.job.training
+        if training.ranks == 1 or not case.memory:
+            yield Form(None)
+            return
+        for stage in range(training.sharding_stage + 1, len(_BY_STAGE) + 1):
+            yield Form(stage, memory=_divided(case.memory, _BY_STAGE[training.sharding_stage : stage], training.ranks))
+
+    def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
+        """More GPUs make a larger batch. Those that the job has already only add up in another order."""
+        return ("rounding" if case.job.training.ranks > 1 else self.results), ()
+
+
+def _divided(memory: Memory, roles: tuple[str, ...], ranks: int) -> Memory:
+    return memory.resized(lambda holding, _: holding.bytes / ranks if holding.role in roles else holding.bytes)

@@ -34,11 +34,14 @@ class ShorterSequences(Change):
         if not (length and memory and case.is_traced):
             yield Form(None, "Logits fall in proportion.")
             return
-        for shorter in round_numbers_below(length, max(length // _MOST_DIVISOR, _SHORTEST)):
+        least = min(length // _MOST_DIVISOR, case.job.training.usual_length or length)  # a few outliers may lose more
+        for shorter in round_numbers_below(length, max(least, _SHORTEST)):
             yield _at(memory, length, shorter)
 
     def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
-        return self.results, ("Examples that are longer get cut.",)
+        usual = case.job.training.usual_length
+        most = f", and 99 in 100 have at most {usual:,} tokens" if usual and usual < (_length_of(case) or 0) else ""
+        return self.results, (f"Examples that are longer get cut{most}.",)
 
 
 def _length_of(case: Case) -> int | None:
@@ -46,7 +49,10 @@ def _length_of(case: Case) -> int | None:
     sides = list(training.input_shape[:2])
     if training.batch in sides:
         sides.remove(training.batch)
-    return sides[-1] if sides else None
+    # A model may be given several texts for each row, as a query and its passage.
+    given = [holding for holding in case.memory.peak.of("inputs") if holding.dtype == "int64"] if case.memory else []
+    others = [holding.shape[1] for holding in given if len(holding.shape) == 2 and holding.shape[0] == training.batch]
+    return max([sides[-1], *others]) if sides else None
 
 
 def _at(memory: Memory, length: int, shorter: int) -> Form:

@@ -73,6 +73,11 @@ def with_more(memory: Memory, role: str, size_at: Callable[[HighPoint], int]) ->
     return replace(memory, high_points=tuple(points))
 
 
+def with_adapters(memory: Memory) -> Memory:
+    """Only LoRA's adapters train. At the usual rank they have about a hundredth as many weights as the model."""
+    return memory.resized(lambda h, _: h.bytes / 100 if h.role in ("gradients", "optimizer") else h.bytes)
+
+
 def round_numbers_below(number: int, least: int) -> list[int]:
     """Such as 96, 64, 48 and 32, largest first."""
     sizes = {base << power for base in (1, 3) for power in range(number.bit_length())}

@@ -37,12 +37,19 @@ class Training(Struct, frozen=True, omit_defaults=True):
     refuses_autocast: bool = False  # the model itself has one
     schedule: tuple[tuple[int, float], ...] = ()  # at each of the first updates: the schedulers' steps, and the rate
     evaluates_with_gradients: bool | None = None
+    is_fine_tuning: bool | None = None  # it starts from a model of Transformers' that has been trained already
+    has_adapters: bool | None = None
+    usual_length: int | None = None  # in tokens, that 99 in 100 of its examples do not exceed
+    ranks: int = 1
+    sharded_by: Literal["deepspeed", "fsdp"] | None = None
+    sharding_stage: int = 0  # as `Setting.SHARDING_STAGE` counts
 
 
 class Job(Struct, frozen=True, omit_defaults=True):
     framework: str | None = None
     stacks: tuple[str, ...] = ()  # those that advice can be written for, most specific first
     versions: dict[str, str] = {}  # of the libraries that it imported
+    installed: tuple[str, ...] = ()  # of those that a fix may bring in
     card: Device | None = None
     command: tuple[str, ...] | None = None  # known only of a job that oomph ran; empty for one watched from inside
     script: str | None = None

@@ -34,6 +34,14 @@ class Setting(Enum):
     CHECKPOINTING = "checkpointing"  # True
     OPTIMIZER = "optimizer"  # "adafactor" or "sgd"
     OPTIMIZER_IN_PLACE = "optimizer-in-place"  # True: the same optimizer, with no temporary copy of all the weights
+    EIGHT_BIT_OPTIMIZER = "eight-bit-optimizer"  # True: the same optimizer, with its slots in 8 bits
+    OPTIMIZER_ON_HOST = "optimizer-on-host"  # True
+    ACTIVATIONS_ON_HOST = "activations-on-host"  # True
+    SHARDING_STAGE = "sharding-stage"  # as ZeRO counts: 1 for the slots, 2 for the gradients too, 3 for the weights too
+    ADAPTERS = "adapters"  # True: LoRA
+    FOUR_BITS = "four-bits"  # True: the weights are quantized as they are loaded
+    FUSED_LOSS = "fused-loss"  # True: the last layer and the loss are computed together
+    CACHED_LOSS = "cached-loss"  # the rows that a contrastive loss embeds at once
     EVALUATION_WITHOUT_GRADIENTS = "evaluation-without-gradients"  # True
     PREDICTIONS_ON_HOST = "predictions-on-host"  # True: what evaluation gathers leaves the card after each batch
     MEMORY_CAP = "memory-cap"  # None: lifted

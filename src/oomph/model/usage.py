@@ -46,6 +46,7 @@ class Pass(Struct, frozen=True, omit_defaults=True):
 
 class Usage(Struct, frozen=True, omit_defaults=True):
     versions: dict[str, str] = {}
+    installed: tuple[str, ...] = ()  # of the libraries that a fix may bring in
     variables: dict[str, str] = {}  # the allocators' own, from the environment, as the job ended
     variables_set_in_code: tuple[str, ...] = ()
     invocations: tuple[Invocation, ...] = ()

@@ -18,7 +18,7 @@ _ACCUMULATION = _any_of(r"accum\w*|grad acc\w*|update freq")
 _WORKERS = re.compile(r"(?:(?:data ?loader|loader|data) )?(?:(?:num|n) )?workers(?: per gpu)?")
 _SCHEDULE = _any_of(
     r"steps?|epochs?|iters?|iterations?|episodes?|batches|every|interval|freq|frequency|log\w*|print|save|warmup"
-    r"|patience|seed|workers?|threads?|procs?|nproc|nodes?|nnodes|port|rank|world|gpus?|devices?|folds?|id|index|idx"
+    r"|patience|seed|workers?|threads?|procs?|multiprocessing|nproc|nodes?|nnodes|port|rank|world|gpus?|devices?|folds?|id|index|idx"
 )
 _DATA = _any_of(
     r"samples?|examples?|dataset|subset|limit|records|classes|labels|vocab\w*|buffer|memory|replay|shuffle"
@@ -42,15 +42,19 @@ _SWITCHES = {
     r"|(?:checkpoint|recompute) (?:activations?|grad\w*)",
     Setting.PRECISION: r"amp|autocast|(?:mixed )?precision|bf16|fp16|bfloat16|float16",
     Setting.WEIGHT_TYPE: r"(?:(?:torch|model|weight|param) )?dtype",
+    Setting.ADAPTERS: r"peft|lora",
+    Setting.FOUR_BITS: r"(?:load in )?4bit",
+    Setting.EIGHT_BIT_OPTIMIZER: r"8bit adamw?|adamw? ?8bit",
     Setting.OPTIMIZER: r"(?:opt|optim|optimi[sz]er)(?: name| type)?",
 }
+_ON_OR_OFF = (Setting.CHECKPOINTING, Setting.ADAPTERS, Setting.FOUR_BITS, Setting.EIGHT_BIT_OPTIMIZER)
 _NUMERIC = (Setting.BATCH, Setting.EVALUATION_BATCH, Setting.ACCUMULATION, Setting.WORKERS, Setting.MODEL_SIZE)
 SIZES = (Setting.IMAGE_SIZE, Setting.SEQUENCE_LENGTH)
 
 
 def words_of(name: str) -> str:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.partition(" at ")[0])
-    return " ".join(re.findall(r"[a-z]+\d*", name.lower()))
+    return " ".join(re.findall(r"\d+bit|[a-z]+(?:\d+(?!\d*bit))?", name.lower()))
 
 
 def own_words(name: str) -> str:
@@ -70,7 +74,7 @@ def setting_of(knob: Knob) -> Setting | None:
             return None
         if min(knob.numbers, default=1) < (0 if setting is Setting.WORKERS else 1):
             return None
-    if setting is Setting.CHECKPOINTING and knob.value not in (True, False, None, (0,), (1,)):
+    if setting in _ON_OR_OFF and knob.value not in (True, False, None, (0,), (1,)):
         return None
     if setting in (Setting.OPTIMIZER, Setting.WEIGHT_TYPE) and not isinstance(knob.value, str | None):
         return None

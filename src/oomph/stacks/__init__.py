@@ -14,9 +14,11 @@ from oomph.stacks import (
     old_keras,
     old_pytorch,
     pytorch,
+    sentence_transformers,
     tensorflow_1,
     tensorflow_2,
     trainer,
+    trl,
 )
 from oomph.stacks.base import Clues, Stack
 from oomph.stacks.script import notebook_of
@@ -24,10 +26,11 @@ from oomph.stacks.script import notebook_of
 __all__ = ["STACKS", "Clues", "completed", "edit", "edits", "example", "recognised"]
 
 # The most specific first.
-STACKS = [
-    module.STACK
-    for module in (trainer, lightning, old_keras, keras, old_pytorch, pytorch, tensorflow_1, tensorflow_2, jax, general)
-]
+_MODULES = (
+    sentence_transformers, trl, trainer, lightning, old_keras, keras, old_pytorch, pytorch, tensorflow_1, tensorflow_2,
+    jax, general,
+)  # fmt: skip
+STACKS = [module.STACK for module in _MODULES]
 _TAKE_NONE = (Setting.MEMORY_CAP, Setting.EVALUATION_BATCH)  # lifted; and any that is small
 
 

@@ -11,6 +11,10 @@ from oomph.model.usage import Invocation
 from oomph.stacks.script import Script, called_name, script_at
 
 
+class Code(str):
+    """An expression, which is written as it is."""
+
+
 class UsersCall(NamedTuple):
     script: Script
     node: ast.Call
@@ -24,15 +28,17 @@ class UsersCall(NamedTuple):
             return self.node.args[position] if is_counted else None
         return given
 
-    def setting(self, name: str, value: object, position: int | None = None) -> Edit | None:
-        """None if the argument may be among some that are unpacked."""
+    def setting(self, name: str, value: object, position: int | None = None, is_unset: bool = False) -> Edit | None:
+        """None if the argument may be among some that are unpacked, unless the run showed that it `is_unset`."""
         written, old = literal(value), self.argument(name, position)
         if old is not None:
+            if is_unset:
+                return Edit((self.script.replacing(old, written),), says=f"{name}={written}")
             was = self.values.get(name)
             was_shown = self.script.code(old) if was is None or isinstance(old, ast.Constant) else was
             return Edit((self.script.replacing(old, written),), says=f"{name} from {was_shown} to {written}")
         may_be_positional = position is not None and any(isinstance(given, ast.Starred) for given in self.node.args)
-        if may_be_positional or any(keyword.arg is None for keyword in self.node.keywords):
+        if may_be_positional or (not is_unset and any(keyword.arg is None for keyword in self.node.keywords)):
             return None
         added = self._adding(f"{name}={written}")
         return (
@@ -59,6 +65,8 @@ class UsersCall(NamedTuple):
 
 
 def literal(value: object) -> str:
+    if isinstance(value, Code):
+        return str(value)
     return f'"{value}"' if isinstance(value, str) else repr(value)
 
 
@@ -76,6 +84,12 @@ def only_call(job: Job, role: str) -> UsersCall | None:
 def in_each(invocations: Sequence[Invocation], name: str, value: object, position: int | None = None) -> Edit | None:
     calls = [users_call(invocation) for invocation in invocations]
     return together(call and call.setting(name, value, position) for call in calls)
+
+
+def with_import(edit: Edit | None, call: UsersCall, module: str, *names: str) -> Edit | None:
+    """For an edit at this call, which uses these names."""
+    added = call.script.importing(module, names, call.node)
+    return edit.plus(Edit((added,))) if edit and added else edit
 
 
 def together(edits: Iterable[Edit | None]) -> Edit | None:

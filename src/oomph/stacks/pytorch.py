@@ -11,7 +11,7 @@ from oomph.model.edit import Edit
 from oomph.model.job import Job
 from oomph.model.knob import Setting
 from oomph.model.usage import Invocation
-from oomph.stacks import generation, knobs, old_pytorch, remedies
+from oomph.stacks import bitsandbytes, generation, knobs, old_pytorch, pretrained, remedies, sharding
 from oomph.stacks.base import Clues, Example, Stack
 from oomph.stacks.calls import in_each, only_call, together, users_call
 from oomph.stacks.environment import with_variable
@@ -103,6 +103,19 @@ EXAMPLES: dict[str, Example] = {
 
 def is_used(clues: Clues) -> bool:
     return clues.framework == "pytorch" and not old_pytorch.is_used(clues)
+
+
+def complete(job: Job) -> Job:
+    """Only a dry run sees the calls that tell."""
+    if not job.invocations_of("step") and not job.invocations_of("model"):
+        return job
+    is_loaded = any(model.values["is_loaded"] for model in job.invocations_of("model"))
+    training = replace(job.training, is_fine_tuning=is_loaded, has_adapters=bool(job.invocations_of("adapters")))
+    for found in job.invocations_of("sharding"):
+        stage = found.values["stage"]
+        assert isinstance(stage, int)
+        training = replace(training, sharded_by=found.name, sharding_stage=stage)
+    return replace(job, training=training)
 
 
 def batch(job: Job, rows: int) -> Iterator[Edit | None]:
@@ -246,7 +259,15 @@ STACK = Stack(
     name="torch",
     is_used=is_used,
     examples=EXAMPLES | generation.EXAMPLES,
+    complete=complete,
     editors={
+        Setting.ADAPTERS: pretrained.adapters,
+        Setting.FOUR_BITS: pretrained.four_bits,
+        Setting.FUSED_LOSS: pretrained.fused_loss,
+        Setting.SEQUENCE_LENGTH: pretrained.sequence_length,
+        Setting.EIGHT_BIT_OPTIMIZER: bitsandbytes.eight_bits,
+        Setting.OPTIMIZER_ON_HOST: lambda job, _: [*sharding.offload(job), bitsandbytes.paged(job)],
+        Setting.SHARDING_STAGE: sharding.stage,
         Setting.BATCH: batch,
         Setting.MICRO_BATCHES: micro_batches,
         Setting.PRECISION: precision,

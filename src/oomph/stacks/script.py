@@ -2,9 +2,10 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 
+from oomph.files.joined import is_notebook
 from oomph.model.command import Command
 from oomph.model.edit import Splice, Text, read_text
 from oomph.model.job import Job
@@ -84,6 +85,26 @@ class Script(Parsed):
                 if alias.name == module or (alias.name.startswith(f"{module}.") and not alias.asname):
                     return alias.asname or module
         return None
+
+    def source_of(self, name: str, above: int | None = None) -> str | None:
+        """The module from which the top level imports this name, at a line above that one."""
+        for statement in self.tree.body:
+            if not isinstance(statement, ast.ImportFrom) or (above and statement.lineno >= above):
+                continue
+            if any(alias.name == name and not alias.asname for alias in statement.names):
+                return statement.module
+        return None
+
+    def importing(self, module: str, names: Iterable[str], user: ast.expr) -> Splice | None:
+        """None if it has them all. The line goes with the other imports, or in a notebook in the cell that needs it."""
+        missing = [name for name in names if not self.source_of(name, user.lineno)]
+        if not missing:
+            return None
+        line = f"from {module} import {', '.join(missing)}"
+        earlier = [statement for statement in self.tree.body if statement.lineno <= user.lineno]
+        imports = [statement for statement in earlier if isinstance(statement, ast.Import | ast.ImportFrom)]
+        beside_them = self.below(imports[-1], [line]) if imports and not is_notebook(self.text.path) else None
+        return beside_them or self.above(earlier[-1], line)
 
     def call_of(self, invocation: Invocation) -> ast.Call | None:
         """The call that ran. Where the interpreter gave no column, it must be the only one of its name on the line."""

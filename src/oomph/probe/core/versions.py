@@ -1,8 +1,9 @@
 """The versions of the libraries that advice depends on, their settings, and the allocators' variables."""
 
+import importlib.util
 import os
 import sys
-from typing import Any, Dict, Iterable
+from typing import Any, Dict, Iterable, List
 
 from .sites import attributes_of
 
@@ -10,6 +11,7 @@ _LIBRARIES = (
     "torch", "transformers", "trl", "peft", "accelerate", "lightning", "pytorch_lightning", "tensorflow", "keras",
     "tf_keras", "jax", "jaxlib", "optax", "flax",
 )  # fmt: skip
+_FOR_FIXES = ("peft", "bitsandbytes", "liger_kernel")
 _VARIABLES = (
     "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "XLA_CLIENT_MEM_FRACTION",
     "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_PREALLOCATE", "TF_FORCE_GPU_ALLOW_GROWTH", "TF_GPU_ALLOCATOR",
@@ -17,7 +19,8 @@ _VARIABLES = (
 TRAINING_ARGUMENTS = (
     "per_device_train_batch_size", "per_device_eval_batch_size", "gradient_accumulation_steps", "bf16", "fp16",
     "eval_accumulation_steps", "activation_checkpointing", "gradient_checkpointing", "optim", "dataloader_num_workers",
-    "deepspeed", "auto_find_batch_size", "max_length", "max_seq_length",
+    "deepspeed", "auto_find_batch_size", "max_length", "max_seq_length", "use_liger_kernel", "activation_offloading",
+    "fsdp",
 )  # fmt: skip
 
 
@@ -29,6 +32,11 @@ def imported_versions() -> Dict[str, str]:
         if isinstance(version, str):
             versions[name] = str(version)
     return versions
+
+
+def installed() -> List[str]:
+    """Of those that a fix may bring in. None is imported."""
+    return [name for name in _FOR_FIXES if name in sys.modules or importlib.util.find_spec(name)]
 
 
 def allocator_variables() -> Dict[str, str]:

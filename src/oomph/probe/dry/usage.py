@@ -1,5 +1,6 @@
 """Notes the user's own calls into their libraries, so that a fix can edit them. The format is `oomph.model.usage`."""
 
+import inspect
 import itertools
 import os
 import sys
@@ -10,7 +11,7 @@ from ..core import sites
 from ..core.hooks import Hooks
 from ..core.masks import mask
 from ..core.recorder import Recorder
-from ..core.versions import allocator_variables, imported_versions
+from ..core.versions import allocator_variables, imported_versions, installed
 from .operations import plain
 
 WHAT = "the job's own calls"
@@ -76,6 +77,7 @@ class Usage:
         return dict(
             self.facts,
             versions=imported_versions(),
+            installed=installed(),
             variables={name: mask(value) for name, value in variables.items()},
             variables_set_in_code=[name for name in variables if variables[name] != self._first_variables.get(name)],
             invocations=list(self._invocations.values()),
@@ -84,7 +86,8 @@ class Usage:
 
 def _calling_frame(made: Any) -> Tuple[Any, bool]:
     """The user's innermost frame, and whether nothing but wrappers stands between it and here."""
-    constructors = {getattr(vars(kind).get("__init__"), "__code__", None) for kind in type(made).__mro__}
+    own = [vars(kind)["__init__"] for kind in type(made).__mro__ if "__init__" in vars(kind)]
+    constructors = {getattr(function, "__code__", None) for function in (*own, *map(inspect.unwrap, own))}
     frame: Any = sys._getframe(1)
     is_direct = True
     while frame is not None:

@@ -39,8 +39,9 @@ def job_of(run: DryRun, record: Record, card: Device | None = None) -> Job:
     caps = [Invocation("cap", "", record.fraction_site)] if record.fraction_site else []
     job = Job(
         framework=framework,
-        stacks=stacks.recognised(stacks.Clues(framework, frozenset(filter(None, [record.dialect])))),
+        stacks=stacks.recognised(stacks.Clues(framework, _apis(record))),
         versions=usage.versions,
+        installed=usage.installed,
         card=card,
         command=run.command,
         training=replace(training, input_kind=_input_kind(record, training.input_shape)),
@@ -51,6 +52,12 @@ def job_of(run: DryRun, record: Record, card: Device | None = None) -> Job:
         passes=passes,
     )
     return stacks.completed(job)
+
+
+def _apis(record: Record) -> frozenset[str]:
+    """Its dialect, and the libraries that its noted calls went to."""
+    named = (invocation.values.get("library") for invocation in record.usage.invocations)
+    return frozenset(name for name in (record.dialect, *named) if isinstance(name, str))
 
 
 def _steps_of(record: Record) -> list[Invocation]:
@@ -74,6 +81,7 @@ def _training(record: Record) -> Training:
         weight_type=max(weights, key=weights.__getitem__, default=None) or None,
         is_checkpointed=record.usage.recomputes,
         optimizer=record.optimizer,
+        ranks=record.world_size,
         evaluates_with_gradients=any(mark.keeps_graph for mark in evaluations) if evaluations else None,
     )
 

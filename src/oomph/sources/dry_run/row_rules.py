@@ -20,6 +20,8 @@ Rule = Callable[[Call, int, int], int | Fate]  # from an input's position and an
 _NONE, _MEAN = 0, 1  # of a loss's `reduction`
 CLASS_LOSSES = ("nll_loss_forward", "nll_loss2d_forward")
 RECURRENT = ("cudnn_lstm", "cudnn_gru", "cudnn_rnn_tanh", "cudnn_rnn_relu", "mkldnn_rnn_layer")
+# TRL's, which takes a tile of the logits and works on each token by itself.
+TOKEN_KERNELS = ("triton::_forward_kernel",)
 
 
 def _words(text: str) -> frozenset[str]:

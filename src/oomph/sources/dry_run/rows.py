@@ -29,6 +29,7 @@ _BY_A_SIZE = re.compile(r"[/*]=?\s*(?:float)?\(?\s*(?:len\(|[\w.\[\]]+\.(?:size\
 class Kind(Enum):
     FREE = auto()  # not known to hold the rows
     ROWS = auto()
+    PICKED = auto()  # one entry for each token that a mask chose, so that each belongs to some one row
     TOTAL = auto()  # a sum or a mean over the rows
     LOST = auto()  # the rows were mixed, or could not be followed
 
@@ -48,7 +49,10 @@ class Origin(Flag):
 
 @dataclass(frozen=True)
 class Label:
-    """For rows, the element at an offset belongs to row `(offset - start) // stride % count`."""
+    """For rows, the element at an offset belongs to row `(offset - start) // stride % count`.
+
+    For what was picked, `stride` is the number of entries.
+    """
 
     kind: Kind = Kind.FREE
     origin: Origin = Origin.NONE
@@ -207,11 +211,40 @@ class Rows:
         kinds = {given.label.kind for given in inputs}
         if Kind.LOST in kinds or not call.results:
             return replace(label, kind=Kind.LOST), None
+        if Kind.PICKED in kinds:
+            return self._from_picked(call, inputs, label)
+        if self._picks_by_a_mask(call, inputs):
+            return replace(label, kind=Kind.PICKED, stride=call.results[0].shape[0]), None
         if Kind.ROWS in kinds:
             return self._from_rows(call, context, inputs, label)
         if Kind.TOTAL in kinds:
             return self._from_totals(call, context, inputs, label), None
         return replace(label, origin=origin | self._new_origin(call, inputs)), None
+
+    @staticmethod
+    def _picks_by_a_mask(call: Call, inputs: list[_Input]) -> bool:
+        """As `hidden[labels != -100]` does."""
+        if call.kind != "index" or len(inputs) != 2 or row_rules.indexed_axes(call) != (0,):
+            return False
+        return inputs[1].operand.dtype == "bool" and inputs[0].place == inputs[1].place == Place(0, 1)
+
+    def _from_picked(self, call: Call, inputs: list[_Input], label: Label) -> tuple[Label, Place | None]:
+        """They stay apart through a last layer and a loss, until the mask puts them back or they are added up."""
+        kind, first = kind_of(call), inputs[0]
+        count = next(given.label.stride for given in inputs if given.label.kind is Kind.PICKED)
+        if kind == "masked_scatter" and inputs[1].place == Place(0, 1) and first.label.kind is Kind.FREE:
+            return replace(label, kind=Kind.ROWS), inputs[1].place
+        picked = [given for given in inputs if given.label.kind is not Kind.FREE]
+        if any(given.label.kind is not Kind.PICKED or Origin.POOLED in given.label.origin for given in picked):
+            return label.lost(), None
+        is_whole = all(given.operand.shape[:1] == (count,) for given in picked)
+        if kind == "sum" and is_whole and not call.results[0].shape:
+            return replace(label, kind=Kind.TOTAL, reduction="sum"), None
+        is_a_layer = kind == "mm" and inputs[1].label.origin == Origin.WEIGHTS and inputs[1].label.kind is Kind.FREE
+        is_by_entry = (call.is_pointwise or kind in ("clone", "_to_copy")) and is_whole
+        if is_a_layer or is_by_entry or (kind in row_rules.TOKEN_KERNELS and len(first.operand.shape) == 2):
+            return replace(label, kind=Kind.PICKED, stride=count), None
+        return label.lost(), None
 
     def _finds_no_ignored_label(self, call: Call) -> bool:
         """Label smoothing counts the labels that are not ignored, which is all of them in most jobs."""

@@ -1,10 +1,19 @@
-"""The calls into Transformers, Accelerate and Lightning that a fix may have to edit."""
+"""The calls into Transformers and the libraries around it, and into Lightning, that a fix may have to edit."""
 
 import functools
-from typing import Any
+import inspect
+import sys
+from contextlib import suppress
+from typing import Any, Dict, Optional
 
+from ...core import sites
+from ...core.roots import locals_of
 from ...core.versions import TRAINING_ARGUMENTS, settings_of
 from ...dry.usage import WHAT, Usage
+
+_HAVE_CACHED_TWINS = ("MultipleNegativesRankingLoss", "MultipleNegativesSymmetricRankingLoss", "GISTEmbedLoss")
+_MOST_MEASURED_ROWS = 1_000_000
+_FSDP_STAGES = {"False": 2, "SHARD_GRAD_OP": 2, "HYBRID_SHARD_ZERO2": 2, "NO_SHARD": 0}
 
 
 def attach(usage: Usage) -> None:
@@ -12,6 +21,11 @@ def attach(usage: Usage) -> None:
     followers = {
         "transformers.training_args": _follow_arguments,
         "transformers.trainer": _follow_trainer,
+        "transformers.modeling_utils": _follow_models,
+        "transformers.tokenization_utils_base": _follow_tokenizers,
+        "peft.tuners.tuners_utils": _follow_adapters,
+        "sentence_transformers": _follow_contrastive_losses,
+        "deepspeed.runtime.engine": _follow_deepspeed,
         "accelerate.accelerator": _follow_accelerator,
         "lightning.pytorch": _follow_lightning,
         "pytorch_lightning": _follow_lightning,
@@ -33,9 +47,14 @@ def _follow_trainer(usage: Usage, module: Any) -> None:
         values = settings_of(trainer.args, TRAINING_ARGUMENTS)
         model = trainer.model
         supports = ("supports_activation_checkpointing", "supports_gradient_checkpointing")
+        can_be_told = hasattr(model, "gradient_checkpointing_enable")  # a wrapper passes it on to its parts
         values["can_checkpoint"] = next(
-            (bool(getattr(model, name)) for name in supports if hasattr(model, name)), False
+            (bool(getattr(model, name)) for name in supports if hasattr(model, name)), can_be_told
         )
+        values.update(_described(model), usual_length=_usual_length(trainer.train_dataset))
+        if any(kind.__module__.startswith("trl.") for kind in type(trainer).__mro__):
+            parameters = inspect.signature(type(trainer).__init__).parameters
+            values.update(library="trl", takes_quantization="quantization_config" in parameters)
         values["has_own_optimizer"] = trainer.optimizer is not None
         usage.note("trainer", type(trainer).__name__, values, made=trainer)
 
@@ -53,10 +72,74 @@ def _follow_trainer(usage: Usage, module: Any) -> None:
         usage.hooks.wrap(module.Trainer, "get_batch_samples", WHAT, after=note_batches)
 
 
+def _described(model: Any) -> Dict[str, Any]:
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model
+    is_encoder_decoder = getattr(getattr(model, "config", None), "is_encoder_decoder", False)
+    return {
+        "model_class": type(model).__name__,
+        "is_quantized": bool(getattr(model, "is_quantized", False)),
+        "generates_from_text": bool(is_encoder_decoder and getattr(model, "main_input_name", "") == "input_ids"),
+    }
+
+
+def _usual_length(dataset: Any) -> Optional[int]:
+    """Only of a table of tokens, whose lengths are known without reading it."""
+    with suppress(Exception):
+        if "input_ids" in dataset.column_names and len(dataset) <= _MOST_MEASURED_ROWS and dataset._indices is None:
+            compute = sys.modules["pyarrow.compute"]
+            lengths = compute.list_value_length(dataset.data.column("input_ids"))
+            return int(compute.quantile(lengths, 0.99, interpolation="higher")[0].as_py())
+    return None
+
+
+def _follow_models(usage: Usage, module: Any) -> None:
+    def note(result: Any, model: Any, *args: Any, **kwargs: Any) -> None:
+        """But not the parts of one, which are models too."""
+        callers = [frame.f_code.co_name for frame in sites.frames()]
+        selves = (locals_of(frame).get("self") for frame in sites.frames() if frame.f_code.co_name == "__init__")
+        if not any(isinstance(other, module.PreTrainedModel) and other is not model for other in selves):
+            usage.note("model", type(model).__name__, dict(_described(model), is_loaded="from_pretrained" in callers))
+
+    usage.hooks.wrap(module.PreTrainedModel, "__init__", WHAT, after=note)
+
+
+def _follow_tokenizers(usage: Usage, module: Any) -> None:
+    def note(tokenizer: Any, *args: Any, **kwargs: Any) -> None:
+        usage.note("tokenizer", "tokenizer", {"truncation": bool(kwargs.get("truncation"))})
+
+    usage.hooks.wrap(module.PreTrainedTokenizerBase, "__call__", WHAT, before=note)
+
+
+def _follow_adapters(usage: Usage, module: Any) -> None:
+    usage.hooks.wrap(module.BaseTuner, "__init__", WHAT, after=lambda *args, **kwargs: usage.note("adapters", ""))
+
+
+def _follow_contrastive_losses(usage: Usage, package: Any) -> None:
+    def note(result: Any, loss: Any, *args: Any, **kwargs: Any) -> None:
+        if type(loss).__name__ in _HAVE_CACHED_TWINS:
+            usage.note("contrastive-loss", type(loss).__name__, {"library": "sentence_transformers"}, made=loss)
+
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("sentence_transformers.")]
+    found = {sites.attributes_of(module).get(name) for module in modules for name in _HAVE_CACHED_TWINS}
+    for kind in filter(None, found):
+        usage.hooks.wrap(kind, "__init__", WHAT, after=note)
+
+
+def _follow_deepspeed(usage: Usage, module: Any) -> None:
+    def note(result: Any, engine: Any, *args: Any, **kwargs: Any) -> None:
+        usage.note("sharding", "deepspeed", {"stage": int(engine.zero_optimization_stage())})
+
+    usage.hooks.wrap(module.DeepSpeedEngine, "__init__", WHAT, after=note)
+
+
 def _follow_accelerator(usage: Usage, module: Any) -> None:
     def note(result: Any, accelerator: Any, *args: Any, **kwargs: Any) -> None:
         values = settings_of(accelerator, ("mixed_precision", "gradient_accumulation_steps"))
         usage.note("accelerator", type(accelerator).__name__, values, made=accelerator)
+        fsdp = getattr(accelerator.state, "fsdp_plugin", None)
+        if fsdp is not None:
+            strategy = getattr(fsdp, "sharding_strategy", None) or getattr(fsdp, "reshard_after_forward", True)
+            usage.note("sharding", "fsdp", {"stage": _FSDP_STAGES.get(getattr(strategy, "name", str(strategy)), 3)})
 
     usage.hooks.wrap(module.Accelerator, "__init__", WHAT, after=note)
 

@@ -1,0 +1,38 @@
+"""DeepSpeed's ZeRO and PyTorch's FSDP, as DeepSpeed's own file and Accelerate's set them."""
+
+from collections.abc import Iterator
+
+from oomph.model.edit import Edit
+from oomph.model.job import Job
+from oomph.model.knob import Knob
+from oomph.stacks.recipes import beside, keys_named
+
+LAST_STAGE = 3  # 1 shards the optimizer's slots, 2 the gradients too, and 3 the weights too
+_ZERO_STAGE = r"(?:.*\.)?(?:zero_optimization\.stage|deepspeed_config\.zero_stage)"
+_FSDP_STAGE = r"(?:fsdp_config\.)?(?:fsdp_)?(?:reshard_after_forward|sharding_strategy)"
+
+
+def _zero_key(job: Job) -> Knob | None:
+    """A project may have a file for each stage, so it must be the one that the run showed."""
+    keys = keys_named(job, _ZERO_STAGE) if job.training.sharded_by == "deepspeed" else []
+    return next((key for key in keys if key.number == job.training.sharding_stage), None)
+
+
+def stage(job: Job, wanted: int) -> Iterator[Edit | None]:
+    if key := _zero_key(job):
+        yield beside(key, key.name.rpartition(".")[2], wanted)
+    elif job.training.sharded_by == "fsdp" and wanted == LAST_STAGE:
+        for key in keys_named(job, _FSDP_STAGE)[:1]:
+            yield beside(key, key.name.rpartition(".")[2], True if isinstance(key.value, bool) else "FULL_SHARD")
+
+
+def offload(job: Job) -> Iterator[Edit | None]:
+    """FSDP moves the weights and their gradients along with the slots."""
+    key = _zero_key(job)
+    if key and key.number:
+        yield beside(
+            key, "offload_optimizer_device" if key.name.endswith("zero_stage") else "offload_optimizer.device", "cpu"
+        )
+    elif job.training.sharded_by == "fsdp":
+        for key in keys_named(job, r"fsdp_config\.fsdp_\w+")[:1]:
+            yield beside(key, "fsdp_offload_params", True)
