@@ -24,6 +24,8 @@ _TASKS = {
 LORA = 'LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="{}")'
 FOUR_BITS = 'BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype="{}")'
 
+Ways = Iterator[Edit | None]
+
 
 def trained_model(job: Job) -> dict[str, Plain]:
     """What is known of the one that the trainer was given, or else of the job's only one."""
@@ -48,9 +50,8 @@ def four_bit_config(job: Job) -> str | None:
 
 def loading_call(job: Job) -> UsersCall | None:
     """The user's one call of `from_pretrained` that made a model of the trained class."""
-    models = [
-        m for m in job.invocations_of("model") if m.values["model_class"] == trained_model(job).get("model_class")
-    ]
+    trained = trained_model(job).get("model_class")
+    models = [model for model in job.invocations_of("model") if model.name == trained]
     script = script_at(models[0].site.file) if len(models) == 1 else None
     node = script.call_of(replace(models[0], name="from_pretrained")) if script else None
     if not script or not node or called_name(node) != "from_pretrained" or not isinstance(node.func, ast.Attribute):
@@ -60,7 +61,7 @@ def loading_call(job: Job) -> UsersCall | None:
     return UsersCall(script, node, "from_pretrained", {}) if is_transformers else None
 
 
-def adapters(job: Job, _: bool) -> Iterator[Edit | None]:
+def adapters(job: Job, _: bool) -> Ways:
     """Just after the model is loaded, so before its optimizer is made."""
     yield knobs.switch(job, Setting.ADAPTERS)
     call, config = loading_call(job), lora_config(job)
@@ -72,7 +73,7 @@ def adapters(job: Job, _: bool) -> Iterator[Edit | None]:
             yield with_import(Edit((added,), says=line), call, "peft", "LoraConfig", "get_peft_model")
 
 
-def in_four_bits(job: Job) -> Iterator[Edit | None]:
+def in_four_bits(job: Job) -> Ways:
     yield knobs.switch(job, Setting.FOUR_BITS)
     call, config = loading_call(job), four_bit_config(job)
     if call and config:
@@ -80,20 +81,18 @@ def in_four_bits(job: Job) -> Iterator[Edit | None]:
         yield with_import(edit, call, "transformers", "BitsAndBytesConfig")
 
 
-def with_adapters(
-    job: Job, quantizing: Iterator[Edit | None], adapting: Iterator[Edit | None]
-) -> Iterator[Edit | None]:
+def with_adapters(job: Job, quantizing: Ways, adapting: Ways) -> Ways:
     """Weights in 4 bits cannot train, so a job that trains them gets adapters too."""
     needs_none = job.training.has_adapters or job.training.updates == 0
     other = Edit() if needs_none else next(filter(None, adapting), None)
     return (edit.plus(other) for edit in quantizing if edit and other)
 
 
-def four_bits(job: Job, _: bool) -> Iterator[Edit | None]:
+def four_bits(job: Job, _: bool) -> Ways:
     return with_adapters(job, in_four_bits(job), adapters(job, True))
 
 
-def fused_loss(job: Job, _: bool) -> Iterator[Edit | None]:
+def fused_loss(job: Job, _: bool) -> Ways:
     """Liger's class loads the same model, with its own kernels in it."""
     call = loading_call(job) if "liger_kernel" in job.installed and not job.is_on_cpu else None
     owner = call.node.func.value if call and isinstance(call.node.func, ast.Attribute) else None
@@ -103,7 +102,7 @@ def fused_loss(job: Job, _: bool) -> Iterator[Edit | None]:
         yield with_import(edit, call, "liger_kernel.transformers", name)
 
 
-def sequence_length(job: Job, length: int) -> Iterator[Edit | None]:
+def sequence_length(job: Job, length: int) -> Ways:
     """By the job's own setting, or in the one call that tokenizes its examples."""
     yield from knobs.input_size(Setting.SEQUENCE_LENGTH)(job, length)
     call = only_call(job, "tokenizer")

@@ -46,10 +46,8 @@ def _written(value: int | bool | str, text: Text) -> str:
 def _inserting(sibling: Knob, name: str, value: int | bool | str) -> Splice | None:
     """Just before the sibling's key, on a line of its own if that has one."""
     text, (first, *inner) = sibling.place.text, name.split(".")
-    key = re.search(
-        rf"[\"']?{re.escape(sibling.name.rpartition('.')[2])}[\"']?\s*:\s*[\"']?\Z",
-        text.contents[: sibling.place.start],
-    )
+    own = re.escape(sibling.name.rpartition(".")[2])
+    key = re.search(rf"[\"']?{own}[\"']?\s*:\s*[\"']?\Z", text.contents[: sibling.place.start])
     if key is None:
         return None
     quote, written = '"' if _is_json(text) else "", _written(value, text)

@@ -30,9 +30,8 @@ def offload(job: Job) -> Iterator[Edit | None]:
     """FSDP moves the weights and their gradients along with the slots."""
     key = _zero_key(job)
     if key and key.number:
-        yield beside(
-            key, "offload_optimizer_device" if key.name.endswith("zero_stage") else "offload_optimizer.device", "cpu"
-        )
+        is_accelerates = key.name.endswith("zero_stage")
+        yield beside(key, "offload_optimizer_device" if is_accelerates else "offload_optimizer.device", "cpu")
     elif job.training.sharded_by == "fsdp":
         for key in keys_named(job, r"fsdp_config\.fsdp_\w+")[:1]:
             yield beside(key, "fsdp_offload_params", True)

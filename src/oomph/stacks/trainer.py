@@ -113,11 +113,8 @@ def set_argument(job: Job, name: str, value: int | bool | str, setting: Setting 
     is_passed_on = call is None or given is not None or any(keyword.arg is None for keyword in call.node.keywords)
     if is_passed_on and (knob := _knob_behind(job, name, setting, given)):
         return knobs.turned(knob, value)
-    return (
-        (call and call.setting(name, value))
-        or _set_in_the_recipe(job, name, value)
-        or _set_afterwards(job, name, value)
-    )
+    in_the_call = call.setting(name, value) if call else None
+    return in_the_call or _set_in_the_recipe(job, name, value) or _set_afterwards(job, name, value)
 
 
 def _set_in_the_recipe(job: Job, name: str, value: int | bool | str) -> Edit | None:
@@ -160,6 +157,10 @@ def micro_batches(job: Job, pieces: int) -> Iterator[Edit | None]:
         smaller = set_argument(job, _BATCH, rows // pieces, Setting.BATCH)
         more = set_argument(job, _ACCUMULATION, passes * pieces, Setting.ACCUMULATION)
         yield knobs.with_last_update(job, together([smaller, more]), counts_its_batches=True)
+
+
+def evaluation_batch(job: Job, rows: int | None) -> Iterator[Edit | None]:
+    yield set_argument(job, _EVALUATION_BATCH, rows or 1, Setting.EVALUATION_BATCH)
 
 
 def checkpointing(job: Job, _: bool) -> Iterator[Edit | None]:
@@ -250,9 +251,7 @@ STACK = Stack(
         Setting.BATCH: lambda job, rows: [set_argument(job, _BATCH, rows, Setting.BATCH)],
         Setting.MICRO_BATCHES: micro_batches,
         Setting.ACCUMULATION: lambda job, passes: [set_argument(job, _ACCUMULATION, passes, Setting.ACCUMULATION)],
-        Setting.EVALUATION_BATCH: lambda job, rows: [
-            set_argument(job, _EVALUATION_BATCH, rows or 1, Setting.EVALUATION_BATCH)
-        ],
+        Setting.EVALUATION_BATCH: evaluation_batch,
         Setting.PREDICTIONS_ON_HOST: lambda job, _: [set_argument(job, "eval_accumulation_steps", 1)],
         Setting.CHECKPOINTING: checkpointing,
         Setting.PRECISION: precision,

@@ -20,8 +20,6 @@ Rule = Callable[[Call, int, int], int | Fate]  # from an input's position and an
 _NONE, _MEAN = 0, 1  # of a loss's `reduction`
 CLASS_LOSSES = ("nll_loss_forward", "nll_loss2d_forward")
 RECURRENT = ("cudnn_lstm", "cudnn_gru", "cudnn_rnn_tanh", "cudnn_rnn_relu", "mkldnn_rnn_layer")
-# TRL's, which takes a tile of the logits and works on each token by itself.
-TOKEN_KERNELS = ("triton::_forward_kernel",)
 
 
 def _words(text: str) -> frozenset[str]:
@@ -43,6 +41,13 @@ DRAWS = _words(
 def kind_of(call: Call) -> str:
     """An operation in place is like its twin."""
     return call.kind if call.kind.endswith("__") else call.kind.removesuffix("_")
+
+
+def is_token_kernel(call: Call) -> bool:
+    """TRL's, which folds a tile of the logits into some numbers for each token. Its name alone is too common."""
+    if call.kind != "triton::_forward_kernel" or len(call.inputs[0].shape) != 2:
+        return False
+    return all(operand.shape == call.inputs[0].shape[:1] for operand in (*call.inputs[1:], *call.results))
 
 
 def is_batch_norm(call: Call) -> bool:

@@ -235,14 +235,15 @@ class Rows:
         if kind == "masked_scatter" and inputs[1].place == Place(0, 1) and first.label.kind is Kind.FREE:
             return replace(label, kind=Kind.ROWS), inputs[1].place
         picked = [given for given in inputs if given.label.kind is not Kind.FREE]
-        if any(given.label.kind is not Kind.PICKED or Origin.POOLED in given.label.origin for given in picked):
+        others = [given.label.origin for given in inputs if given.label.kind is Kind.FREE]
+        if any(given.label.kind is not Kind.PICKED for given in picked) or set(others) - {Origin.NONE, Origin.WEIGHTS}:
             return label.lost(), None
         is_whole = all(given.operand.shape[:1] == (count,) for given in picked)
         if kind == "sum" and is_whole and not call.results[0].shape:
             return replace(label, kind=Kind.TOTAL, reduction="sum"), None
         is_a_layer = kind == "mm" and inputs[1].label.origin == Origin.WEIGHTS and inputs[1].label.kind is Kind.FREE
         is_by_entry = (call.is_pointwise or kind in ("clone", "_to_copy")) and is_whole
-        if is_a_layer or is_by_entry or (kind in row_rules.TOKEN_KERNELS and len(first.operand.shape) == 2):
+        if is_a_layer or is_by_entry or row_rules.is_token_kernel(call):
             return replace(label, kind=Kind.PICKED, stride=count), None
         return label.lost(), None
 
