@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from oomph import stacks
 from oomph.changes import all_changes
 from oomph.clues.case import Case
+from oomph.model.job import Job
 from oomph.model.patches import patch_of
 from oomph.model.symptom import Sign, Symptom
 from oomph.trials.candidate import how_updates_differ
@@ -19,7 +21,7 @@ JOBS = Path(__file__).parent / "tuning_jobs"
 TWO_RANKS = ("-m", "torch.distributed.run", "--nproc-per-node", "2", "sharded.py")
 
 
-class Job:
+class Tried:
     def __init__(self, *command):
         self._runs = DryRuns(Request(tuple(map(str, command)), "a100 40gb", None, None, Options()), print)
         self.before = self._runs.as_it_stands(self._runs.knobs())
@@ -39,9 +41,6 @@ class Job:
         after = self._runs.with_edit(proposal.edit, False)
         assert not after.failure and not after.report.plan.doubts, (after.report.plan.doubts, after.report.plan.error)
         old, new = (max(point.held(role) for point in run.memory.high_points) for run in (self.before, after))
-        print(
-            slug, role, new / old, [run.peak.bytes >> 20 for run in (self.before.memory, proposal.memory, after.memory)]
-        )
         assert new <= share * old and how_updates_differ(self.before.training, after.training) is None
 
 
@@ -51,7 +50,7 @@ def in_a_copy(tmp_path, monkeypatch):
 
 
 def test_under_the_trainer(libraries_python):
-    job = Job(libraries_python, "full_trainer.py")
+    job = Tried(libraries_python, "full_trainer.py")
     job.check("chunked-loss", "use_liger_kernel=True", "rounding", "activations", 0.7)
     job.check("eight-bit-optimizer", 'optim="adamw_bnb_8bit"', "different", "optimizer", 0.6)
     job.check("offload-optimizer", 'optim="paged_adamw_32bit"', "rounding", "optimizer", 0.01)
@@ -62,7 +61,7 @@ def test_under_the_trainer(libraries_python):
 
 
 def test_in_a_loop_of_ones_own(libraries_python):
-    job = Job(libraries_python, "own_loop.py")
+    job = Tried(libraries_python, "own_loop.py")
     job.check("chunked-loss", "AutoLigerKernelForCausalLM.from_pretrained", "rounding", "activations", 0.8)
     job.check("eight-bit-optimizer", "+optimizer = AdamW8bit(", "different", "optimizer", 0.3)
     job.check("offload-optimizer", "+optimizer = PagedAdamW32bit(", "rounding", "optimizer", 0.01)
@@ -70,7 +69,7 @@ def test_in_a_loop_of_ones_own(libraries_python):
 
 
 def test_in_trls_recipe(libraries_python):
-    job = Job(libraries_python, "sft_recipe.py", "sft_recipe.yaml")
+    job = Tried(libraries_python, "sft_recipe.py", "sft_recipe.yaml")
     job.check("accumulate-gradients", "+gradient_accumulation_steps: 2", "rounding", "activations", 0.7, rung=0)
     job.check("checkpoint-activations", "+gradient_checkpointing: true", "same", "activations", 0.7)
     job.check("offload-activations", "+activation_offloading: true", "same", "activations", 0.5)
@@ -79,14 +78,14 @@ def test_in_trls_recipe(libraries_python):
 
 
 def test_zeros_stage_and_offload(libraries_python):
-    job = Job(libraries_python, *TWO_RANKS, "--bf16", "--deepspeed", "zero.json")
+    job = Tried(libraries_python, *TWO_RANKS, "--bf16", "--deepspeed", "zero.json")
     job.check("shard-state", '+    "stage": 3,', "rounding", "parameters", 0.9)
     job.check("offload-optimizer", '+    "offload_optimizer": {"device": "cpu"},', "rounding", "optimizer", 0.01)
 
 
 def test_fsdp(libraries_python):
-    Job(libraries_python, *TWO_RANKS).check("shard-state", "sharded.py --fsdp", "rounding", "optimizer", 0.51)
-    job = Job(libraries_python, "-m", "accelerate.commands.launch", "--config_file", "fsdp.yaml", "sharded.py")
+    Tried(libraries_python, *TWO_RANKS).check("shard-state", "sharded.py --fsdp", "rounding", "optimizer", 0.51)
+    job = Tried(libraries_python, "-m", "accelerate.commands.launch", "--config_file", "fsdp.yaml", "sharded.py")
     assert "+  fsdp_reshard_after_forward: true" in patch_of(job.proposal("shard-state").edit)
     job.check("offload-optimizer", "+  fsdp_offload_params: true", "rounding", "optimizer", 0.01)
 
@@ -97,8 +96,24 @@ def test_a_cached_loss_really_trains_alike(libraries_python):
         assert done.returncode == 0, done.stderr
         return float(re.search(r"result (\S+)", done.stdout)[1])
 
-    job, before = Job(libraries_python, "pairs.py"), final_loss()
+    job, before = Tried(libraries_python, "pairs.py"), final_loss()
     words = "+loss = CachedMultipleNegativesRankingLoss(model, 10.0, mini_batch_size=4)"
     job.check("cached-loss", words, "rounding", "activations", 0.2)
     write(job.proposal("cached-loss").edit)
     assert final_loss() == pytest.approx(before, rel=1e-5)
+
+
+def test_the_examples_for_a_log_run(libraries_python):
+    setup = (
+        "import small; from datasets import Dataset; from transformers import AutoModelForCausalLM",
+        "from sentence_transformers import losses; from trl import SFTConfig, SFTTrainer",
+        "name, dataset = small.FOLDER, Dataset.from_dict({'input_ids': [[2] * 8] * 8})",
+        "small.tokenizer.save_pretrained(name); args = SFTConfig('out', save_strategy='no')",
+    )
+    shown = [("trainer", "four-bit-weights"), ("trainer", "lora"), ("trainer", "four-bit-weights"), ("trl", "lora")]
+    examples = [stacks.example(Job(stacks=(stack,)), slug) for stack, slug in shown]
+    cached = stacks.example(Job(stacks=("sentence-transformers",)), "cached-loss", rows=4)
+    encoder = "from sentence_transformers import SentenceTransformer; model = SentenceTransformer(name)"
+    Path("examples.py").write_text("\n".join([*setup, *examples, "trainer.train()", encoder, cached]))
+    training = Tried(libraries_python, "examples.py").before.training
+    assert training.has_adapters and training.updates == 3

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -21,8 +21,8 @@ _TASKS = {
     "TOKEN_CLS": r"ForTokenClassification",
     "QUESTION_ANS": r"ForQuestionAnswering",
 }
-LORA = 'LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="{}")'
-FOUR_BITS = 'BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype="{}")'
+_LORA = 'LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="{}")'
+_FOUR_BITS = 'BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype="{}")'
 
 Ways = Iterator[Edit | None]
 
@@ -33,19 +33,47 @@ def trained_model(job: Job) -> dict[str, Plain]:
     return found[0].values if len(found) == 1 else {}
 
 
-def lora_config(job: Job) -> str | None:
+def _task_of(job: Job) -> str | None:
     model = trained_model(job)
-    if "peft" not in job.installed or job.training.has_adapters or not model.get("model_class"):
+    task = next((task for task, name in _TASKS.items() if re.search(name, str(model.get("model_class")))), None)
+    return task or ("SEQ_2_SEQ_LM" if model.get("generates_from_text") else None)
+
+
+def _task_to_show(job: Job) -> str | None:
+    """A log does not name the model, and most are of language models."""
+    return _task_of(job) if trained_model(job).get("model_class") else "CAUSAL_LM"
+
+
+def lora_example(names: str, *lines: str) -> Callable[[Job], str | None]:
+    """The lines use `lora`, and these names from PEFT."""
+
+    def example(job: Job) -> str | None:
+        task = _task_to_show(job)
+        start = f"from peft import {names}  # pip install peft\nlora = {_LORA.format(task)}"
+        return "\n".join([start, *lines]) if task else None
+
+    return example
+
+
+def four_bit_example(job: Job) -> str | None:
+    if _task_to_show(job) != "CAUSAL_LM":
         return None
-    task = next((task for task, name in _TASKS.items() if re.search(name, str(model["model_class"]))), None)
-    task = task or ("SEQ_2_SEQ_LM" if model.get("generates_from_text") else None)
-    return LORA.format(task) if task else None
+    return (
+        "from transformers import BitsAndBytesConfig  # pip install bitsandbytes\n"
+        f"bits = {_FOUR_BITS.format('$dtype')}\n"
+        "model = AutoModelForCausalLM.from_pretrained(name, quantization_config=bits)"
+    )
+
+
+def lora_config(job: Job) -> str | None:
+    task = _task_of(job)
+    return _LORA.format(task) if task and "peft" in job.installed and not job.training.has_adapters else None
 
 
 def four_bit_config(job: Job) -> str | None:
     if "bitsandbytes" not in job.installed or job.is_on_cpu or trained_model(job).get("is_quantized"):
         return None
-    return FOUR_BITS.format("bfloat16" if job.has_bfloat16 else "float16")
+    return _FOUR_BITS.format("bfloat16" if job.has_bfloat16 else "float16")
 
 
 def loading_call(job: Job) -> UsersCall | None:

@@ -24,6 +24,9 @@ def beside(sibling: Knob, name: str, value: int | bool | str) -> Edit | None:
     before = {key.name: key for key in knobs_in_file(text)}
     if whole in before and before[whole].value == wanted:
         return None
+    nearer = next((key for key in before.values() if key.name.rpartition(".")[0] == whole.rpartition(".")[0]), sibling)
+    if nearer.name.rpartition(".")[0] != section:  # the inner section is there already
+        return beside(nearer, name.rpartition(".")[2], value)
     splice = before[whole].place.holding(wanted) if whole in before else _inserting(sibling, name, value)
     edit = Edit((splice,), says=f"{whole}: {_written(value, text)} in {shown_path(text.path)}") if splice else None
     # Only the file's own parser can tell that the key is now there once, and that all else is as it was.

@@ -53,9 +53,8 @@ EXAMPLES: dict[str, Example] = {
     "wider-floats": lambda job: f"TrainingArguments(output_dir, fp16=False, bf16={job.has_bfloat16 is not False})",
     "chunked-loss": "TrainingArguments(output_dir, use_liger_kernel=True)  # pip install liger-kernel",
     "eight-bit-optimizer": 'TrainingArguments(output_dir, optim="adamw_bnb_8bit")  # pip install bitsandbytes',
-    "lora": f"model = get_peft_model(model, {pretrained.LORA.format('CAUSAL_LM')})  # from peft",
-    "four-bit-weights": f"bits = {pretrained.FOUR_BITS.format('$dtype')}  # pip install bitsandbytes\n"
-    "model = AutoModelForCausalLM.from_pretrained(name, quantization_config=bits)",
+    "lora": pretrained.lora_example("LoraConfig, get_peft_model", "model = get_peft_model(model, lora)"),
+    "four-bit-weights": pretrained.four_bit_example,
     "optimizer-in-place": 'TrainingArguments(output_dir, optim="adamw_torch_fused")  # in place of adamw_torch',
 }
 

@@ -11,6 +11,8 @@ from oomph.stacks import knobs, pretrained, trainer
 from oomph.stacks.base import Clues, Stack
 from oomph.stacks.calls import Code, only_call, with_import
 
+_WITH_LORA = "trainer = SFTTrainer(model, args, train_dataset=dataset, peft_config=lora)"
+
 
 def is_used(clues: Clues) -> bool:
     return "trl" in clues.apis or (trainer.is_used(clues) and clues.logs("trl trainer"))
@@ -43,9 +45,7 @@ STACK = Stack(
     name="trl",
     is_used=is_used,
     complete=lambda job: replace(job, training=replace(job.training, is_fine_tuning=True)),
-    examples={
-        "lora": f"SFTTrainer(model, args, peft_config={pretrained.LORA.format('CAUSAL_LM')})  # from peft",
-    },
+    examples={"lora": pretrained.lora_example("LoraConfig", _WITH_LORA)},
     editors={
         Setting.ADAPTERS: adapters,
         Setting.FOUR_BITS: lambda job, _: pretrained.with_adapters(job, _in_four_bits(job), adapters(job, True)),

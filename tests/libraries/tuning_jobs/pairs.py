@@ -13,9 +13,8 @@ sizes = {"vocab_size": 3, "hidden_size": 48, "intermediate_size": 512, "num_hidd
 BertModel(BertConfig(**sizes, hidden_dropout_prob=0, attention_probs_dropout_prob=0)).save_pretrained(folder)
 small.tokenizer.save_pretrained(folder)
 model = SentenceTransformer(folder)
-pairs = Dataset.from_dict(
-    {"query": ["word " * (1 + n % 8) for n in range(128)], "passage": ["word " * n for n in range(1, 129)]}
-)
+lengths = range(1, 129)
+pairs = Dataset.from_dict({"query": ["word " * (1 + n % 8) for n in lengths], "text": ["word " * n for n in lengths]})
 loss = MultipleNegativesRankingLoss(model, 10.0)
 arguments = SentenceTransformerTrainingArguments(
     "out", per_device_train_batch_size=64, num_train_epochs=2, optim="sgd", learning_rate=0.5, save_strategy="no"

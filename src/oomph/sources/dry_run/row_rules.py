@@ -47,7 +47,7 @@ def is_token_kernel(call: Call) -> bool:
     """TRL's, which folds a tile of the logits into some numbers for each token. Its name alone is too common."""
     if call.kind != "triton::_forward_kernel" or len(call.inputs[0].shape) != 2:
         return False
-    return all(operand.shape == call.inputs[0].shape[:1] for operand in (*call.inputs[1:], *call.results))
+    return all(len(operand.shape) == 1 for operand in (*call.inputs[1:], *call.results))
 
 
 def is_batch_norm(call: Call) -> bool:

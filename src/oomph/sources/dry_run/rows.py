@@ -242,7 +242,7 @@ class Rows:
         if kind == "sum" and is_whole and not call.results[0].shape:
             return replace(label, kind=Kind.TOTAL, reduction="sum"), None
         is_a_layer = kind == "mm" and inputs[1].label.origin == Origin.WEIGHTS and inputs[1].label.kind is Kind.FREE
-        is_by_entry = (call.is_pointwise or kind in ("clone", "_to_copy")) and is_whole
+        is_by_entry = (call.is_pointwise and is_whole) or kind in ("clone", "_to_copy")
         if is_a_layer or is_by_entry or row_rules.is_token_kernel(call):
             return replace(label, kind=Kind.PICKED, stride=count), None
         return label.lost(), None

@@ -85,9 +85,11 @@ def _described(model: Any) -> Dict[str, Any]:
 def _usual_length(dataset: Any) -> Optional[int]:
     """Only of a table of tokens, whose lengths are known without reading it."""
     with suppress(Exception):
-        if "input_ids" in dataset.column_names and len(dataset) <= _MOST_MEASURED_ROWS and dataset._indices is None:
+        if "input_ids" in dataset.column_names and len(dataset) <= _MOST_MEASURED_ROWS:
             compute = sys.modules["pyarrow.compute"]
             lengths = compute.list_value_length(dataset.data.column("input_ids"))
+            if dataset._indices is not None:  # as after a filter or a split
+                lengths = lengths.take(dataset._indices.column(0))
             return int(compute.quantile(lengths, 0.99, interpolation="higher")[0].as_py())
     return None
 

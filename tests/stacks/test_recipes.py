@@ -1,0 +1,92 @@
+"""Keys in a job's YAML and JSON files, and the switches that fine-tuning scripts have. Nothing runs."""
+
+import json
+
+import pytest
+from ruamel.yaml import YAML
+
+from oomph import stacks
+from oomph.model.job import Job, Training
+from oomph.model.knob import Setting
+from oomph.model.site import Site
+from oomph.model.usage import Invocation
+from oomph.settings import knobs_of
+from oomph.settings.names import setting_named
+
+ARGUMENTS = {"per_device_train_batch_size": 8, "optim": "adamw_torch", "use_liger_kernel": False}
+ZERO = {"zero_optimization": {"stage": 2, "offload_optimizer": {"device": "none"}}}
+
+
+def edited(path, contents, setting, value, installed=("bitsandbytes", "liger_kernel"), **training):
+    """The file as its parser reads it after the edit, or None."""
+    path.write_bytes(contents.encode())
+    command = ("python", "train.py", str(path))
+    job = Job(
+        stacks=("trainer", "torch"),
+        command=command,
+        installed=installed,
+        training=Training(**training),
+        knobs=knobs_of(command, (), Training()),
+        invocations=(Invocation("trainer", "Trainer", Site("train.py", 1), values=ARGUMENTS),),
+    )
+    edit = stacks.edit(job, setting, value)
+    if edit is None:
+        return None
+    (text,) = edit.files.values()
+    assert text.contents.count("\r") in (0, text.contents.count("\n"))
+    return json.loads(text.contents) if path.suffix == ".json" else YAML(typ="safe").load(text.contents)
+
+
+@pytest.mark.parametrize(
+    ("name", "contents"),
+    [
+        ("a.yaml", "train:\r\n  lr: 0.1  # slow\r\n  per_device_train_batch_size: 8\r\n"),
+        ("a.yaml", "train: {lr: 0.1, per_device_train_batch_size: 8}"),
+        ("a.json", '{"train": {"lr": 0.1, "per_device_train_batch_size": 8}}'),
+        ("a.json", '{"train": {\n  "per_device_train_batch_size": 8,\n  "lr": 0.1\n}}'),
+        ("a.yaml", "train:\n  lr: 0.1\n  optim: adamw_torch\n  per_device_train_batch_size: 8"),
+    ],
+)
+def test_an_argument_goes_into_the_section_that_has_the_batch(tmp_path, name, contents):
+    expected = {"lr": 0.1, "per_device_train_batch_size": 8, "optim": "adamw_bnb_8bit"}
+    assert edited(tmp_path / name, contents, Setting.EIGHT_BIT_OPTIMIZER, True) == {"train": expected}
+
+
+def test_nothing_is_edited_for_a_library_that_is_absent_or_in_a_file_that_the_run_did_not_use(tmp_path):
+    path, recipe = tmp_path / "a.yaml", "per_device_train_batch_size: 8"
+    assert edited(path, recipe, Setting.FUSED_LOSS, True)["use_liger_kernel"] is True
+    assert edited(path, recipe, Setting.FUSED_LOSS, True, installed=()) is None
+    assert edited(path, recipe.replace("8", "4"), Setting.FUSED_LOSS, True) is None
+
+
+def test_zeros_keys(tmp_path):
+    def zero(name, contents, setting, value, stage=2):
+        return edited(tmp_path / name, contents, setting, value, sharded_by="deepspeed", sharding_stage=stage)
+
+    offloaded = zero("a.json", json.dumps(ZERO), Setting.OPTIMIZER_ON_HOST, True)
+    assert offloaded == {"zero_optimization": {"stage": 2, "offload_optimizer": {"device": "cpu"}}}
+    assert zero("a.json", json.dumps(ZERO), Setting.SHARDING_STAGE, 3)["zero_optimization"]["stage"] == 3
+    assert zero("a.json", json.dumps(ZERO), Setting.SHARDING_STAGE, 3, stage=1) is None
+    accelerates = zero("a.yaml", "deepspeed_config:\n  zero_stage: 2", Setting.OPTIMIZER_ON_HOST, True)
+    assert accelerates == {"deepspeed_config": {"zero_stage": 2, "offload_optimizer_device": "cpu"}}
+    # A second key of that name would hide the first.
+    pinned = '{"zero_optimization": {"stage": 2, "offload_optimizer": {"pin_memory": true}}}'
+    assert zero("a.json", pinned, Setting.OPTIMIZER_ON_HOST, True)["zero_optimization"]["offload_optimizer"] == {
+        "pin_memory": True,
+        "device": "cpu",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("--use_peft", Setting.ADAPTERS),
+        ("--load_in_4bit", Setting.FOUR_BITS),
+        ("--use_8bit_adam", Setting.EIGHT_BIT_OPTIMIZER),
+        ("--load_in_8bit", None),
+        ("--lora_dropout", None),
+        ("--bf16", Setting.PRECISION),
+    ],
+)
+def test_a_switch_is_known_by_its_whole_name(name, setting):
+    assert setting_named(name) is setting
