@@ -85,6 +85,7 @@ def test_a_crash_is_explained_after_the_fact_and_its_traceback_is_freed(kernel):
     assert shown["error"] == "MemoryError" and "traceback still holds 16 MiB" in shown["text"]
     kernel.run("%oomph free")
     assert kernel.run("alive() is None")["text"] == "True"
+    assert "line 3 torch.empty(2**51)" in kernel.run("%%time\nx = 1\ntorch.empty(2**51)")["text"]
 
 
 def test_the_cells_so_far_are_planned_and_fixed(kernel):

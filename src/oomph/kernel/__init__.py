@@ -23,7 +23,8 @@ With %%oomph, the rest of the cell is planned too, and not run. plan --help and 
 class Extension:
     def __init__(self, shell: Any) -> None:
         self._shell, self._history = shell, History(shell)
-        self._events = {"pre_run_cell": self._history.before_a_cell, "post_run_cell": self._after_a_cell}
+        self._events = {"pre_run_cell": self._before_a_cell, "post_run_cell": self._after_a_cell}
+        self._earlier_error = id(last_error())  # a reference would keep its traceback alive
 
     def load(self) -> None:
         for event, callback in self._events.items():
@@ -37,10 +38,17 @@ class Extension:
         for event, callback in self._events.items():
             self._shell.events.unregister(event, callback)
 
+    def _before_a_cell(self, info: Any) -> None:
+        self._earlier_error = id(last_error())
+        self._history.before_a_cell(info)
+
     def _after_a_cell(self, result: Any) -> None:
+        """In IPython 7, `%%time` shows its cell's error and does not pass it on."""
         self._history.after_a_cell(result)
-        if result.error_in_exec:
-            self._explain(result.error_in_exec)
+        shown = last_error() if id(last_error()) != self._earlier_error and not result.error_before_exec else None
+        if error := result.error_in_exec or shown:
+            self._history.note_failure(error)
+            self._explain(error)
 
     def _explain(self, error: BaseException) -> None:
         try:

@@ -37,7 +37,12 @@ def report_on(error: BaseException, shell: Any, history: History) -> CellReport:
     total = sum(_sizes(with_traceback, on_device).values())
     largest = [name for name in sorted(sizes, key=lambda name: -sizes[name]) if sizes[name] > _LEAST_SHARE * total]
     variables = tuple(Held(name, sizes[name], history.last_assignment(name)) for name in largest[:_MOST_VARIABLES])
-    findings = tuple(map(_with_a_step_for_a_cell, report.findings))
+    sites = history.sites_in(error)
+    innermost = sites[-1] if sites else None
+    findings = tuple(
+        _with_a_step_for_a_cell(replace(found, site=innermost if found.site is None or found.site.cell else found.site))
+        for found in report.findings
+    )
     fields = asdict(replace(report, command="cell", findings=findings, peak=None, run=None, notes=(), histories=()))
     return CellReport(
         **fields, variables=variables, traceback_bytes=max(total - sum(sizes.values()), 0), is_on_device=on_device
@@ -111,8 +116,7 @@ def _named_by_cell(report: Report, history: History) -> Report:
 
     def renamed(part: object) -> object:
         if isinstance(part, Site) and part.file in files:
-            function = None if (part.function or "<").startswith("<") else part.function
-            return history.site(files[part.file], part.line, function)
+            return history.site(files[part.file], part.line)
         if isinstance(part, str):
             return mention.sub(lambda found: str(history.site(files[found[1]], int(found[2]))), part)
         return None

@@ -34,18 +34,25 @@ class History:
         self._ids[result.execution_count] = getattr(result.info, "cell_id", None)
         if result.error_before_exec:
             self._failed_at[result.execution_count] = 1
-        elif result.error_in_exec:
-            self.note_failure(result.error_in_exec)
 
     def note_failure(self, error: BaseException) -> None:
         if isinstance(error, KeyboardInterrupt) or is_out_of_memory(f"{type(error).__name__}: {error}"):
             return
-        files = self.files()
+        for site in self.sites_in(error)[:1]:
+            assert site.cell
+            self._failed_at[site.cell] = site.line
+
+    def sites_in(self, error: BaseException) -> list[Site]:
+        """The cells' lines in its traceback, outermost first. `%%time` runs the rest of its cell under another name."""
+        files, sites = self.files(), []
+        timed = [count for count, code in self.cells.items() if re.match(r"\s*%%time\b", code)]
         for frame, line in traceback.walk_tb(error.__traceback__):
-            if frame.f_code.co_filename in files:
-                site = self.site(files[frame.f_code.co_filename], line)
-                self._failed_at[files[frame.f_code.co_filename]] = site.line
-                return
+            file, function = frame.f_code.co_filename, frame.f_code.co_name
+            if file in files:
+                sites.append(self.site(files[file], line, None if function.startswith("<") else function))
+            elif file == "<timed exec>" and function == "<module>" and timed:
+                sites = [self.site(timed[-1], line + 1)]
+        return sites
 
     def files(self) -> dict[str, int]:
         """The cells' counts, by the file names that their code has in a traceback."""

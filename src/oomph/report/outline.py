@@ -18,7 +18,7 @@ from oomph.report import findings, measured
 from oomph.report.safe import copyable, one_line, printable
 from oomph.report.sections import Item, Section
 
-_DIAGNOSES = ("explain", "run", "report", "plan", "fit")
+_DIAGNOSES = ("explain", "run", "report", "plan", "fit", "cell")
 
 
 def outline(report: Report, verbose: bool) -> list[Section]:

@@ -30,6 +30,7 @@ _HOUSEKEEPING = re.compile(
 # They ask the person at the notebook, and what they set up is there already or cannot be had.
 _PROMPTS = (
     ("google.colab.drive", "mount"),
+    ("google.colab.userdata", "get"),
     ("huggingface_hub._login", "notebook_login"),
     ("huggingface_hub._login", "login"),
 )
@@ -64,7 +65,11 @@ class DryShell(notebook.Shell):
         self._run.note("gap", mask_text(f"{before} at {file}:{line} {after}"))
 
     def _leave_out(self, name: str, module: Any) -> None:
-        around(module, name, lambda *args, **kwargs: self._run.note("skipped", f"{name}()"))
+        def nothing(*args: Any, **kwargs: Any) -> str:
+            self._run.note("skipped", f"{module.__name__.replace('._login', '')}.{name}")
+            return ""
+
+        around(module, name, nothing)
 
     def _start(self, original: Function, process: Any, args: Any, *rest: Any) -> None:
         """Whether a cell says `!pip install`, or calls on `os.system` or `subprocess` for it."""

@@ -221,10 +221,9 @@ class Rows:
             return self._from_totals(call, context, inputs, label), None
         return replace(label, origin=origin | self._new_origin(call, inputs)), None
 
-    @staticmethod
-    def _picks_by_a_mask(call: Call, inputs: list[_Input]) -> bool:
-        """As `hidden[labels != -100]` does."""
-        if call.kind != "index" or len(inputs) != 2 or row_rules.indexed_axes(call) != (0,):
+    def _picks_by_a_mask(self, call: Call, inputs: list[_Input]) -> bool:
+        """As `hidden[labels != -100]` does. With no trainer's count, the loss may be divided by how many there are."""
+        if not self._has_count or call.kind != "index" or len(inputs) != 2 or row_rules.indexed_axes(call) != (0,):
             return False
         return inputs[1].operand.dtype == "bool" and inputs[0].place == inputs[1].place == Place(0, 1)
 
