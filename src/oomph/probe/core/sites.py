@@ -17,6 +17,7 @@ PROBE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _OURS = (os.path.dirname(PROBE) + os.sep, os.path.dirname(os.__file__) + os.sep)  # oomph, and the standard library
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages|^<(?!ipython|stdin)|__autograph_generated|torchinductor_|huggingface.modules"
+    r"|unsloth_compiled_cache"
     r"|[/\\](?:torchrun|accelerate|deepspeed|pytest)$|\.pyx$"
     r"|^" + re.escape(sys.prefix) + r"/bin/[^./]+$"  # a command that a package installed
 )
