@@ -147,3 +147,9 @@ def test_rounding_is_not_another_process():
 def test_a_model_that_fails_to_load_is_halved_as_it_loads():
     report = explain_text(own("net = AutoModel.from_pretrained(name)") + refusal())
     assert "torch_dtype" in advice(report)["half-weights"]["snippet"]
+
+
+def test_a_failure_as_generation_adds_to_its_cache():
+    frames = own("out = model.generate(**inputs)") + library("transformers/generation/utils.py", "_beam_search")
+    report = explain_text(frames + library("transformers/cache_utils.py", "update") + refusal())
+    assert slugs(report)[0] == "kv-cache" and {"fewer-beams", "offload-cache"} <= set(advice(report))

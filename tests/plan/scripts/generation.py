@@ -19,6 +19,7 @@ def lengths(model, tokens, **options):
     options.update(max_new_tokens=tokens, attention_mask=torch.ones_like(prompt), return_dict_in_generate=True)
     result = model.cuda().eval().generate(prompt, **options)
     assert len(result.scores or ()) == (tokens if options.get("output_scores") else 0)
+    assert not {0, 1, 2} & set(result.sequences[:, 1:].flatten().tolist())  # where the job would cut its text
     cache = next((value for value in result.values() if isinstance(value, hf.Cache)), None)
     layers = getattr(cache, "self_attention_cache", cache).layers if cache else []
     return result.sequences.shape[1], *{layer.keys.shape[2] for layer in layers}
@@ -32,6 +33,7 @@ assert lengths(llama, 2000) == (2005, 2004) and len(passes) < 10
 assert lengths(llama, 300, do_sample=True, top_p=0.9, repetition_penalty=1.2, max_time=0.0) == (305, 304)
 assert lengths(llama, 30, output_scores=True) == (35, 34)
 assert lengths(llama, 300, cache_implementation="static") == (305, 304)
+assert lengths(llama, 300, cache_implementation="offloaded") == (305, 304)
 assert lengths(llama, 300, use_cache=False) == (305,)
 assert lengths(windowed, 300) == (305, 31)
 assert lengths(t5, 40, num_beams=3, early_stopping=True) == (41, 40)

@@ -13,6 +13,7 @@ from . import absent, hub
 # The library's module, our file, and the function there that is given the device and that module.
 _FOR_ANY_DEVICE = (
     ("transformers.modeling_utils", "transformers", "load_without_weights"),
+    ("transformers.trainer", "accumulation", "skip_micro_batches"),
     ("diffusers.models.modeling_utils", "diffusers", "load_without_weights"),
     ("diffusers.pipelines.pipeline_utils", "diffusers", "skip_denoising_steps"),
 )
