@@ -18,7 +18,7 @@ def measured(work):
 
 @triton.autotune([triton.Config({"BLOCK": size}) for size in (32, 64)], key=[])
 @triton.jit
-def scatter(places, source, target, BLOCK: tl.constexpr):  # noqa: N803
+def scatter(places, source, target, BLOCK: tl.constexpr):
     place = tl.load(places + tl.arange(0, BLOCK))
     pointers = target + place
     tl.store(pointers, tl.load(source))
