@@ -7,7 +7,7 @@ nothing touches, so it costs no RAM, and code that does read it finds zeros. Its
 import ctypes
 import threading
 from contextlib import contextmanager
-from typing import Any, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
 
 from ...core import sites
 from ...core.arena import Arena
@@ -45,6 +45,7 @@ class Memory:
         self.blocks: Dict[int, Block] = {}
         self.real_bytes = 0
         self.thread, self.card = _Thread(), Card(run)
+        self.most_routed: Set[int] = set()  # the tokens that routing.py gave to its busiest experts
         self.knows_the_host = True  # a tensor that is not known to be on a GPU is sure to be on the host
         self.arena = Arena()
         self._window: Any = ctypes.c_char * (1 << 60)

@@ -145,6 +145,9 @@ class Selections:
         for tensor, block in zip(tensors, blocks):
             if block is not None and block.is_bounded and tensor.dim() and self._ledger.role_of(block) not in _STATE:
                 return True
+        routed = self._memory.most_routed
+        if routed and any(fresh.dtype is torch.long and routed.intersection(fresh.shape) for fresh in results):
+            return True  # the indices of one expert's tokens
         self._forget_earlier_steps()
         if not self._sizes:
             return False
