@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from oomph.catalog.gpus import model_of
 from oomph.model.device import Device
+from oomph.model.dry_run import KernelLoading
 from oomph.model.units import MIB
 
 
@@ -24,17 +25,22 @@ _READ = {
     "5090": (490, 600, 720),
     "h100": (696, 738, 778),
 }
-_LAZY, _LAZY_FROM_HOPPER = (110, 400, 1024), (600, 750, 1280)
-_EAGER = (256, 400, 1536)  # all kernels at the start, as before CUDA 11.7; or where that is not known
-_MOST_ON_A_SMALL_CARD, _MOST_SHARE = 640, 16
+_OTHER_CARD, _OTHER_FROM_HOPPER = (110, 400, 1024), (600, 750, 1280)
+_OTHER_FRAMEWORK = (256, 400, 1536)
+_MOST_FOR_ALL_KERNELS = 1600  # more than usual, where they are all loaded at the start
+_SMALL_CARDS_LIMIT, _LIMIT_SHARE = 640, 16
 
 
-def context_of(card: Device, loads_lazily: bool) -> Context:
-    if loads_lazily and model_of(card.name) in _READ:
+def context_of(card: Device, loading: KernelLoading | None) -> Context:
+    """`loading` is known only for PyTorch."""
+    limit = max(card.memory_bytes // MIB // _LIMIT_SHARE, _SMALL_CARDS_LIMIT)  # on what has not been read
+    if loading and model_of(card.name) in _READ:
         least, usual, most = _READ[model_of(card.name)]
-    elif loads_lazily and card.capability and card.capability[0] in (9, 10):
-        least, usual, most = _LAZY_FROM_HOPPER
+    elif loading and card.capability and card.capability[0] in (9, 10):
+        least, usual, most = _OTHER_FROM_HOPPER
     else:
-        least, usual, most = _LAZY if loads_lazily else _EAGER
-        most = min(max(card.memory_bytes // MIB // _MOST_SHARE, _MOST_ON_A_SMALL_CARD), most)
+        least, usual, most = _OTHER_CARD if loading else _OTHER_FRAMEWORK
+        most = min(most, limit)
+    if loading == "either":
+        most = usual + min(_MOST_FOR_ALL_KERNELS, limit)
     return Context(least * MIB, usual * MIB, most * MIB)

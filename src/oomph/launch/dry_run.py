@@ -105,7 +105,7 @@ class Stage:
             "device": "cpu" if options.on_cpu else "cuda",
             "name": card.name,
             "memory": card.memory_bytes,
-            "context": context_of(card, loads_lazily=True).usual,
+            "context": context_of(card, "lazy").usual,
             "capability": card.capability,
             "gpus": options.gpus,
             "runs_out": options.runs_out,

@@ -21,6 +21,8 @@ NoteKind = Literal[
     "branch", "aside", "compounding", "number", "shape", "estimate", "generation", "compiled", "unmodelled", "gap",
     "refusal", "assumption", "skipped",
 ]  # fmt: skip
+# lazy: CUDA loads each kernel when it is first used, which keeps its context small. either: it may load all at once.
+KernelLoading = Literal["lazy", "either"]
 _BUFFERS = {
     "cache": "the cache",
     "shuffle": "the shuffle buffer",
@@ -175,7 +177,7 @@ class Record(Struct, frozen=True):
     dialect: str | None = None
     optimizer: str | None = None
     allocator_settings: str | None = None
-    loads_lazily: bool = False  # CUDA loads each kernel only when it is first used, which keeps its context small
+    kernel_loading: KernelLoading | None = None
     fraction: float = 1.0
     fraction_site: Site | None = None
     workspaces: dict[int, int] = {}  # by block: what is taken briefly once it is made, if there is room

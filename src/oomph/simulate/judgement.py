@@ -67,7 +67,7 @@ class Judgement:
         record = self.timeline.record
         if not self.is_gpu:
             return Context(0, 0, 0)
-        least, usual, most = context_of(self.card, record.loads_lazily)
+        least, usual, most = context_of(self.card, record.kernel_loading)
         if record.world_size == 1:
             return Context(least, usual, most)
         most_nccl = min(max(self.memory // _MOST_NCCL_SHARE, _MOST_NCCL), _MOST_NCCL_LARGE)

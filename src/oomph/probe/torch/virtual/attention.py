@@ -42,7 +42,7 @@ class _Call(NamedTuple):
 
 def prefer_cudnn_where_pytorch_does(capability: Tuple[int, int]) -> None:
     """On Hopper and on Blackwell's data-centre cards, with the cuDNN that CUDA 13 builds have had since 2.11."""
-    has_new_cudnn = VERSION >= (2, 11) and not (torch.version.cuda or "").startswith("12.")
+    has_new_cudnn = VERSION >= (2, 11) and compat.cuda_version() >= (13, 0)
     if has_new_cudnn and capability[0] in (9, 10) and os.environ.get("TORCH_CUDNN_SDPA_DEPRIORITIZED") != "1":
         compat.set_attention_order([_CUDNN, _FLASH, _EFFICIENT, _MATH])
 

@@ -386,6 +386,13 @@ def autocast_operations() -> List[str]:
     return [name.partition("::")[2] for name in names if _has_kernel(name, "AutocastCUDA")]
 
 
+def cuda_version() -> Tuple[int, ...]:
+    """A CPU build is taken to stand for this version's usual one for CUDA, of which these are the oldest."""
+    if torch.version.cuda:
+        return tuple(map(int, torch.version.cuda.split(".")[:2]))
+    return (13, 0) if VERSION >= (2, 11) else (12, 4) if VERSION >= (2, 5) else (12, 1)
+
+
 def autocast_dtype() -> Any:
     return torch.get_autocast_dtype("cuda") if VERSION >= (2, 4) else torch.get_autocast_gpu_dtype()
 

@@ -62,6 +62,8 @@ def _cpu_lstm(operation: Any, sequence: Any, *args: Any) -> Any:
     states = 2 * (length + 1) * batch
     parts = [length * batch * row(4 * width, element), length * batch * row(width, element)]
     parts += [states * row(widest, element)] + [states * row(widest, 4)] * 2 + [states * width * 4] * 2
+    if VERSION < (2, 11):  # whose oneDNN keeps two more
+        parts += [states * row(widest, element)] * 2
     return output, hidden, cell, meta((sum(-(-part // 4096) * 4096 for part in parts),), torch.uint8)
 
 

@@ -90,8 +90,11 @@ def attach(run: DryRun, memory: Memory) -> None:
     start = profile.__init__
     profile.__init__ = lambda *args, **kwargs: start(*args, **dict(kwargs, use_device=None))
 
+    is_lazy_by_default = compat.cuda_version() >= (12, 2)
+
     def note_settings() -> None:
-        run.facts["loads_lazily"] = os.environ.get("CUDA_MODULE_LOADING", "LAZY") != "EAGER"
+        is_lazy = is_lazy_by_default and os.environ.get("CUDA_MODULE_LOADING") != "EAGER"
+        run.facts["kernel_loading"] = "lazy" if is_lazy else "either"
         run.facts["allocator_settings"] = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get(
             "PYTORCH_ALLOC_CONF"
         )
