@@ -11,7 +11,7 @@ from oomph.model.units import GIB, MIB
 from oomph.simulate.timeline import Shortage, Timeline
 
 _USUAL_NCCL, _MOST_NCCL, _MOST_NCCL_LARGE, _MOST_NCCL_SHARE = 256 * MIB, GIB, 2 * GIB, 16
-# Of the tensors: temporaries inside kernels, and the layouts that they would lead to. Only PyTorch's has readings.
+# Of the tensors: temporaries inside kernels, and the layouts that they would lead to. Readings support the second.
 _UNSEEN_SHARE, _UNSEEN_SHARE_CACHING = 0.05, 0.03
 _STEERED_SHARE = 0.25  # of the activations, either way, where a made-up value chose a branch
 _RESHUFFLED_SHARE = 0.1  # another pass through the data can draw a larger batch
@@ -28,6 +28,8 @@ class Judgement:
         self.is_gpu = timeline.is_gpu
         self.allowed = min(record.limit_bytes or int(memory * record.fraction), memory) if self.is_gpu else memory
         fewest, most_tensors = record.bounds.get(timeline.device, (timeline.peak, record.most_with_scratch))
+        # The replay has one stream. FSDP and NCCL have their own, each with a cache that it does not show.
+        self._knows_the_cache = timeline.settings is not None and record.world_size == 1
         least, self.context, most = self._context()
         below, scratch = self._unseen(self.context - least, most - self.context, most_tensors)
         certain = timeline.certain
@@ -54,7 +56,7 @@ class Judgement:
             or (not timeline.is_bfc and isinstance(certain.within(best_room + below), Shortage))
         )
         self.low = min(certain.peak - less + least, self.total)
-        if timeline.settings is not None and certain is timeline and not less:  # the allocator's slack is known too
+        if self._knows_the_cache and certain is timeline and not less:
             self.low = max(self.low, self.reserved + least - below)
             if not fails_at_best:
                 self.low = min(self.low, self._room(least) + least)
@@ -79,7 +81,7 @@ class Judgement:
         if not self.is_gpu:
             return 0, 0
         workspace = max(most_tensors - timeline.peak, 0)
-        if timeline.settings is None:
+        if not self._knows_the_cache:
             return 0, workspace + int(_UNSEEN_SHARE * timeline.peak)
         # The two errors are independent, so they add in squares.
         unseen = _UNSEEN_SHARE_CACHING * timeline.peak
