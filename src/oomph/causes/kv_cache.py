@@ -32,6 +32,8 @@ def from_memory(case: Case, memory: Memory) -> Finding:
             f"It holds {counted(generation.sequences, 'sequence')}{beams} of {generation.length:,} tokens, "
             f"{generation.new_tokens:,} of them new, at {format_bytes(generation.token_bytes)} a token."
         )
+        if generation.encoder_bytes:
+            sizes += f" Its part for the encoder's output is {format_bytes(generation.encoder_bytes)}."
     return finding(
         case,
         "kv-cache",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
-from oomph.clues.generation import cache_in, generation_of, with_cache_scaled
+from oomph.clues.generation import CACHE, cache_in, generation_of
 from oomph.model.knob import Setting
 from oomph.model.report import Results
 from oomph.model.units import format_bytes
@@ -28,7 +28,8 @@ class OffloadCache(Change):
     def forms(self, case: Case) -> Iterator[Form]:
         generation = generation_of(case)
         if generation and case.memory:
-            yield Form(memory=with_cache_scaled(case.memory, min(_LAYERS_ON_THE_CARD / generation.layers, 1), 1))
+            share = min(_LAYERS_ON_THE_CARD / generation.layers, 1)
+            yield Form(memory=case.memory.resized(lambda h, _: h.bytes * share if h.operation == CACHE else h.bytes))
         else:
             yield Form()
 

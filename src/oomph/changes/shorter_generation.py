@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
-from oomph.clues.generation import generation_of, with_cache_scaled
+from oomph.clues.generation import generation_of, with_fewer_tokens
 from oomph.clues.scaling import round_numbers_below
 from oomph.model.knob import Setting
 from oomph.model.proposal import Loss
@@ -29,8 +29,7 @@ class ShorterGeneration(Change):
             return
         present = generation.new_tokens
         for tokens in round_numbers_below(present, max(present // _MOST_DIVISOR, _FEWEST)):
-            share = 1 - (present - tokens) / generation.length
-            after = with_cache_scaled(case.memory, share, share)
+            after = with_fewer_tokens(case.memory, generation.length, generation.length - present + tokens)
             yield Form(tokens, f"Try {tokens:,} in place of {present:,}.", after, names={"tokens": tokens})
 
     def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:

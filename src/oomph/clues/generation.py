@@ -7,6 +7,7 @@ from oomph.clues.scaling import of_passes
 from oomph.model.memory import HighPoint, Holding, Memory
 
 CACHE = "kv-cache"  # the probe gives this as the operation that made a cache's tensors
+_LAST_TOKENS = 4  # a generation peaks at one of these
 
 
 class Generation(NamedTuple):
@@ -15,6 +16,7 @@ class Generation(NamedTuple):
     length: int  # with the prompt
     new_tokens: int
     token_bytes: int  # in all layers, for one token of one beam
+    encoder_bytes: int  # of the part for an encoder's output, which does not grow
     layers: int
     can_offload: bool
 
@@ -45,12 +47,12 @@ def with_fewer_sequences(memory: Memory, share: float) -> Memory:
     return of_passes(memory, lambda _: share, lambda point: bool(cache_in(point)))
 
 
-def with_cache_scaled(memory: Memory, cache_share: float, copies_share: float) -> Memory:
-    copies = {holding for point in memory.high_points for holding in copies_in(point)}
+def with_fewer_tokens(memory: Memory, length: int, shorter: int) -> Memory:
+    """What is kept of an encoder's output, or of a sliding window, stays."""
 
     def size_of(holding: Holding, point: HighPoint) -> float:
-        if holding.operation == CACHE:
-            return holding.bytes * cache_share
-        return holding.bytes * copies_share if holding in copies else holding.bytes
+        is_full_length = any(length - _LAST_TOKENS <= side <= length for side in holding.shape[-2:])
+        return holding.bytes * shorter / length if holding in cached and is_full_length else holding.bytes
 
+    cached = {holding for point in memory.high_points for holding in (*cache_in(point), *copies_in(point))}
     return memory.resized(size_of)

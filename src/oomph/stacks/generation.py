@@ -13,7 +13,7 @@ from oomph.stacks.calls import only_call, together, users_call
 
 # The argument of `generate` first, then what trainers and scripts call it.
 _BEAMS = ("num_beams", "generation_num_beams", "beams", "beam_size", "beam_width")
-_NEW_TOKENS = ("max_new_tokens", "max_completion_length", "generation_max_length", "max_length")
+_NEW_TOKENS = ("max_new_tokens", "max_completion_length", "generation_max_length")
 
 EXAMPLES: dict[str, Example] = {
     "fewer-beams": "model.generate(**inputs, num_beams=$beams)",
@@ -33,12 +33,13 @@ def _lowered(job: Job, invocation: Invocation, names: tuple[str, ...], present: 
     given = call.argument(name) if call and name else None
     if call and name and isinstance(given, ast.Constant) and given.value == present:
         return call.setting(name, value)
-    keys = [*names, *([ast.unparse(given).rpartition(".")[2].lower()] if given else [])]
-    if knob := next((knob for knob in job.knobs if knob.number == present and knobs.key_of(knob) in keys), None):
+    keys = [ast.unparse(given).rpartition(".")[2].lower(), *names] if given else names
+    named = (knob for key in keys for knob in job.knobs if knob.number == present and knobs.key_of(knob) == key)
+    if knob := next(named, None):
         return knobs.turned(knob, value)
     if own:
         return own.setting(names[0], value)
-    return call.setting(name, value) if call and name in names[1:3] and name else None
+    return call.setting(name, value) if call and name else None
 
 
 def _in_each(job: Job, names: tuple[str, ...], fact: str, value: int) -> Iterator[Edit | None]:

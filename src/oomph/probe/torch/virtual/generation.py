@@ -55,6 +55,7 @@ def _followed(run: DryRun, memory: Memory, module: Any, decode: Any) -> Any:
         given["logits_processor"] = _called_through(generation.process, given["logits_processor"])
         with generation.standing_in(model, decode.__name__):
             result = decode(*call.args, **call.kwargs)
+        generation.label_cache(given.get("model_kwargs", {}))
         generation.note_sizes()
         if generation.has_ended:
             generation.fill(getattr(result, "sequences", result))
@@ -125,19 +126,26 @@ class _Generation:
             sizes = {"sequences": self._rows // beams, "beams": beams, "length": self._length, "new_tokens": new_tokens}
             self._run.usage.note("generate", "generate", {**sizes, **self._facts}, largest=self._rows * self._length)
 
-    def _label_cache(self, arguments: Dict[str, Any]) -> None:
+    def label_cache(self, arguments: Dict[str, Any]) -> None:
         cache = next((value for value in arguments.values() if isinstance(value, self._module.Cache)), None)
-        parts = [getattr(cache, name, cache) for name in ("self_attention_cache", "cross_attention_cache")]
-        layers = {layer: None for part in parts for layer in getattr(part, "layers", ())}
-        tensors = [getattr(layer, name, None) for layer in layers for name in ("keys", "values")]
+        own = getattr(cache, "self_attention_cache", cache)
+        size, encoder_size = self._label_layers(own), self._label_layers(getattr(cache, "cross_attention_cache", None))
+        if size:
+            self._facts = {
+                "token_bytes": size // (self._rows * self._length),
+                "encoder_bytes": encoder_size,
+                "layers": len(getattr(own, "layers", ())),
+                "can_offload": type(cache).__name__ == "DynamicCache" and not getattr(cache, "offloading", False),
+            }
+
+    def _label_layers(self, cache: Any) -> int:
+        """Returns their size."""
+        tensors = [getattr(layer, name, None) for layer in getattr(cache, "layers", ()) for name in ("keys", "values")]
         blocks = [block for block in map(self._memory.block_of, tensors) if block is not None]
         for block in blocks:
             place, module, _, shape, dtype = block.origin
             self._run.ledger.relabel(block, ACTIVATIONS, (place, module, "kv-cache", shape, dtype))
-        if blocks:
-            is_usual = type(cache).__name__ == "DynamicCache" and not getattr(cache, "offloading", False)
-            token_bytes = sum(block.size for block in blocks) // (self._rows * self._length)
-            self._facts = {"token_bytes": token_bytes, "layers": len(layers), "can_offload": is_usual}
+        return sum(block.size for block in blocks)
 
     # When it ends.
 
@@ -230,9 +238,9 @@ class _Generation:
     def _forward(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         if self._is_skipping:
             return self._answer(original, args, kwargs)
-        self._label_cache(kwargs)  # a beam search has reordered it
+        self.label_cache(kwargs)  # a beam search has reordered it
         answer = self._answer(original, args, kwargs)
-        self._label_cache(kwargs)
+        self.label_cache(kwargs)
         return answer
 
     def _answer(self, original: Any, args: Any, kwargs: Dict[str, Any]) -> Any:
