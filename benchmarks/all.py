@@ -26,6 +26,8 @@ BENCHMARKS = {
     "plan-styles": "plan_scenarios.py tests/plan/scripts/tensorflow {0}/tools {tf1}",
     "plan-bfc": "plan_bfc.py {0}/scenarios {tf1}",
     "plan-published": "plan_published.py {0}/gpu-truth/measured.jsonl",
+    "plan-sweeps": "plan_sweeps.py {0}/gpu-truth/sweeps.jsonl",
+    "plan-versions": "plan_versions.py",
     "plan-peers": "plan_peers.py {0}/scenarios",
     "plan-schedules": "plan_schedules.py --first 5000",
     "plan-idioms": "plan_idioms.py",

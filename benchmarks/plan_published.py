@@ -28,6 +28,8 @@ def planned(row: dict, python: str) -> dict:
     card = next((name for part, name in CARDS.items() if part in (row.get("gpu") or "")), "a100 40gb")
     # Before PyTorch 2, cuBLAS's workspace was not taken from the allocator.
     environment = {**os.environ, **({"CUBLAS_WORKSPACE_CONFIG": ":0:0"} if "torch 1." in row["framework"] else {})}
+    if "2022" in row["framework"]:  # before CUDA could load kernels lazily
+        environment["CUDA_MODULE_LOADING"] = "EAGER"
     oomph = [sys.executable, "-m", "oomph", "plan", "--no-fix", "--format", "json", "--gpu", card, "--"]
     done = subprocess.run([*oomph, python, str(JOBS), json.dumps(row)], capture_output=True, env=environment)
     return json.loads(done.stdout)

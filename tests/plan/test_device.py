@@ -54,6 +54,23 @@ def test_each_rank_under_torchrun_has_its_own_figure(kind, mebibytes):
 def test_devices_mix_and_kernels_allocate_as_on_a_real_gpu():
     report = planned("--gpu", "a100", "--gpus", "2", "--", sys.executable, SCRIPTS / "placement.py")
     assert (report["plan"]["error"], report["verdict"]) == (None, "fits")
+    assert not any("torch.compile" in note for note in report["notes"])
+
+
+@pytest.mark.wide
+def test_hopper_prefers_cudnn_attention_and_a_mask_that_steers_a_model_is_computed(plan):
+    source = """
+        class Masked(nn.Linear):
+            def forward(self, x, mask):
+                return super().forward(x if (mask == 1).all() else x.repeat(2, 1))
+        Masked(8, 8).cuda()(torch.ones(4, 8).cuda(), torch.ones(512, 512, device="cuda")).sum().backward()
+        query, key = (torch.ones(1, heads, 4096, 64, dtype=torch.float16, device="cuda") for heads in (8, 2))
+        mask = torch.zeros(4096, 4096, dtype=torch.float16, device="cuda")
+        nn.functional.scaled_dot_product_attention(query, key, key, mask, enable_gqa=True)
+        """
+    report = plan(source, "--gpu", "h100")
+    assert (report["verdict"], report["plan"]["made_up"]) == ("fits", [])
+    assert report["peak"]["tensor_bytes"] < 200 * MIB  # the scores alone would take 512
 
 
 def test_the_headline_is_what_is_needed_or_the_cap_and_not_what_a_cache_would_take(dry_run):

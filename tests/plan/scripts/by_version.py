@@ -87,8 +87,7 @@ for key in ("CPU", "Meta"):
 wide = torch.ones(1 << 28, device="cuda")
 assert most_during(lambda: torch.ops.late.twice(wide)) == 2048
 
-# Lists of large tensors are updated without being computed. A function that is compiled and never called is no news.
-torch.compile(is_fused)
+# Lists of large tensors are updated without being computed.
 layer = nn.Linear(8192, 16384).cuda()
 for options in ({"foreach": True}, {"fused": True}):
     layer(torch.ones(8192, device="cuda")).sum().backward()

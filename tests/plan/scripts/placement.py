@@ -17,6 +17,7 @@ def fails(make, words="same device"):
     return False
 
 
+torch.compile(fails)  # and never called, as with what a library compiles when it is imported
 gpu, host = torch.ones(4, 4, device="cuda"), torch.ones(4, 4)
 rows = torch.tensor([0, 2])
 assert fails(lambda: gpu + host) and fails(lambda: host @ gpu) and fails(lambda: torch.cat([gpu, host]))

@@ -14,7 +14,9 @@ from .training import Where
 
 CONVOLUTIONS = ("convolution", "convolution_backward")
 # Kernels that take scratch memory of a size that is not worked out here, and every library's own.
-_TAKES_SCRATCH = re.compile(r"^convolution|::|fft|linalg|^topk|unique|median|^mode$|kthvalue|embedding_bag|ctc_loss")
+_TAKES_SCRATCH = re.compile(
+    r"^convolution|::|fft|linalg_(?!vector_norm)|^topk|unique|median|^mode$|kthvalue|embedding_bag|ctc_loss"
+)
 _USES_CUBLAS = frozenset(("mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "_addmm_activation"))
 # From aten/src/ATen/cuda/CublasHandlePool.cpp.
 _CUBLAS_BYTES, _HOPPER_CUBLAS_BYTES = 4096 * 1024 * 2 + 16 * 1024 * 8, 32 << 20
