@@ -114,7 +114,7 @@ def build(kind, device):
         side = size(224, 96)
         return convolutional(size(64, 16)), torch.randn(size(96, 8), 3, side, side, device=device)
     if kind == "lstm":
-        return Recurrent(size(512, 128)), torch.randn(size(256, 16), size(400, 100), 32, device=device)
+        return Recurrent(size(512, 128)), torch.randn(size(160, 16), size(400, 100), 32, device=device)
     make_layer, batch = LANGUAGES[kind]
     model = Language(size(512, 128), make_layer, recompute=kind == "recomputed")
     if kind == "lora":

@@ -164,7 +164,8 @@ def intercept(kernel: Callable[..., Any]) -> None:
             register(name, torch.library.fallthrough_kernel, _KEY_NAME)
         else:  # one by one, since the fallback cannot serve a tensor subclass or a dispatch mode
             _send_to(kernel, name, operator(name.partition("::")[2]))
-    if VERSION >= (2, 5):
+    # Python can register a fallback from 2.5 on. The newest versions have one of their own at this key.
+    if VERSION >= (2, 5) and not _C._dispatch_has_backend_fallback(_KEY):
         _library("_").fallback(kernel, _KEY_NAME, with_keyset=True)
     else:
         _intercept_when_named(kernel)
@@ -184,7 +185,7 @@ def _send_to(kernel: Callable[..., Any], name: str, found: Any) -> None:
 
 
 def _intercept_when_named(kernel: Callable[..., Any]) -> None:
-    """With no fallback, a library's operations are looked for whenever `torch.ops` is asked for a new name."""
+    """With no fallback of ours, a library's operations are looked for whenever `torch.ops` is asked for a new name."""
     namespace = torch._ops._OpNamespace
     look_up = namespace.__getattr__
 
