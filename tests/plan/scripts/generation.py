@@ -36,7 +36,7 @@ assert lengths(llama, 300, cache_implementation="static") == (305, 304)
 assert lengths(llama, 300, cache_implementation="offloaded") == (305, 304)
 assert lengths(llama, 300, use_cache=False) == (305,)
 assert lengths(windowed, 300) == (305, 31)
-assert lengths(t5, 40, num_beams=3, early_stopping=True) == (41, 40)
+assert lengths(t5, 40, num_beams=3, num_return_sequences=2, early_stopping=True) == (41, 40)
 assert lengths(llama, 30, stopping_criteria=[has_any_word]) == (35, 34)
 assert 40 <= lengths(llama, 300, stopping_criteria=[lambda tokens, scores: tokens.shape[1] >= 40])[0] < 45
 

@@ -42,7 +42,11 @@ def host_of(run: DryRun) -> Host | None:
 
 def _ranks_of(run: DryRun, record: Record) -> list[Host]:
     """The processes that need their RAM at the same time."""
-    return [_host(record)] if record.rank is None else [_host(r) for r in run.records if r.rank is not None]
+    if record.rank is None:
+        return [_host(record)]
+    # A program that a rank starts inherits its number, and counts only if it takes more.
+    ranked = sorted((r for r in run.records if r.rank is not None), key=lambda r: _host(r).total_bytes)
+    return list({r.rank: _host(r) for r in ranked}.values())
 
 
 def ram_doubts(run: DryRun, ram: int | None) -> list[str]:

@@ -268,7 +268,7 @@ class Kernel:
 
     def _role(self, name: str, where: Where) -> int:
         is_transfer = name == "_to_copy" and self._memory.thread.target is not None
-        return INPUTS if is_transfer and not self._ledger.depth else where.role
+        return INPUTS if is_transfer and not (self._ledger.depth or where.is_backward) else where.role
 
     def _make(self, name: str, part: Any, tensors: List[Any], device: int, where: Where) -> Any:
         if isinstance(part, Given):

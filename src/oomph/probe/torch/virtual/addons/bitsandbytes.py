@@ -90,4 +90,5 @@ def follow_state(device: Device, functional: Any) -> None:
 
     functional.get_paged = get_paged
     run.before_saving.append(note_paged)
-    run.hooks.wrap(functional.QuantState, "__init__", "bitsandbytes", after=label_scales)
+    if hasattr(functional, "QuantState"):  # from 0.41.2 on
+        run.hooks.wrap(functional.QuantState, "__init__", "bitsandbytes", after=label_scales)

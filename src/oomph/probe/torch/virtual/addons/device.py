@@ -32,6 +32,6 @@ class Device:
             if block is None:
                 continue
             block.is_known, block.wants, block.most_set = False, None, None
-            if block.has_data and not tensor.is_inference():
+            if block.has_data and (torch.is_inference_mode_enabled() or not tensor.is_inference()):
                 with compat.beneath(), compat.without_overrides(), torch.no_grad():
                     tensor.data.fill_(self.run.made_up.value("f" if tensor.is_floating_point() else "i", "arg"))

@@ -20,6 +20,8 @@ _SCHEDULERS_HISTORY = 4 << 20  # bytes by which memory may rise between steps th
 
 def load_without_weights(device: Device, module: Any) -> None:
     """`from_pretrained` looks for an index of shards first, so that is where the stand-in is given."""
+    if not hasattr(module, "_fetch_index_file"):  # before 0.29
+        return
     fetch_index, list_shards = module._fetch_index_file, module._get_checkpoint_shard_files
     ours: Set[Path] = set()
 

@@ -38,6 +38,8 @@ def refusing_pickles() -> Iterator[None]:
 
 
 def fetch_headers(run: DryRun, module: Any) -> None:
+    if not hasattr(module, "_download_to_tmp_and_move"):  # before 0.23
+        return
     download, thread = module._download_to_tmp_and_move, threading.local()
 
     def noting_the_kind(fetch: Any) -> Any:

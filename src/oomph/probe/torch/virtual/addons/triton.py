@@ -29,7 +29,7 @@ def skip_launches(device: Device, triton: Any) -> None:
     runtime = triton.runtime
     runtime.JITFunction.run = run
     runtime.Autotuner.check_disk_cache = lambda tuner, key, configs, benchmark: benchmark()
-    if hasattr(runtime.driver, "set_active"):  # from 2.3 on
+    if hasattr(type(getattr(runtime, "driver", None)), "set_active"):  # before 3.0, to ask the driver is to load it
         runtime.driver.set_active(_Driver())
 
 
