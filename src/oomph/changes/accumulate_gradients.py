@@ -10,6 +10,7 @@ from oomph.clues.scaling import is_training, with_batch, with_more
 from oomph.model.knob import Setting
 from oomph.model.memory import TRAINING, HighPoint, Memory
 from oomph.model.report import Results
+from oomph.stacks.geometric import is_one_graph
 
 _MOST_PIECES, _LEAST_STEP = 256, 1.3
 
@@ -25,7 +26,8 @@ class AccumulateGradients(Change):
 
     def applies(self, case: Case, cause: str) -> bool:
         is_sized = cause != "oversized-tensor" or case.is_traced
-        return is_sized and case.batch != 1 and case.is_short_in_training and case.job.training.updates != 0
+        has_rows = case.batch != 1 and not is_one_graph(case.job)
+        return is_sized and has_rows and case.is_short_in_training and case.job.training.updates != 0
 
     def forms(self, case: Case) -> Iterator[Form]:
         batch = case.job.training.batch

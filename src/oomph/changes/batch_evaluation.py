@@ -62,6 +62,8 @@ def _generates(case: Case) -> bool:
 
 def _in_pieces(memory: Memory, whole: int, rows: int) -> Form:
     def share(holding: Holding) -> float:
-        return 1 if holding.role == "inputs" else rows / whole
+        shape = holding.shape
+        has_rows = holding.module or not shape or whole in shape or shape[0] % whole == 0  # a stitched scan has none
+        return rows / whole if has_rows and holding.role != "inputs" else 1
 
     return Form(rows, f"Try {rows:,} at a time in place of {whole:,}.", of_passes(memory, share, is_evaluation))

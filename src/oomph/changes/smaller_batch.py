@@ -10,6 +10,7 @@ from oomph.clues.scaling import is_training, of_passes, round_numbers_below, wit
 from oomph.model.knob import Setting
 from oomph.model.proposal import Loss
 from oomph.model.units import format_bytes
+from oomph.stacks.geometric import is_one_graph
 
 _MOST_DIVISOR = 64
 
@@ -36,7 +37,7 @@ class SmallerBatch(Change):
     setting = Setting.BATCH
 
     def applies(self, case: Case, cause: str) -> bool:
-        if case.batch == 1 or not case.is_short_in_training:
+        if case.batch == 1 or is_one_graph(case.job) or not case.is_short_in_training:
             return False
         if cause == "oversized-tensor":
             return case.is_traced or case.role == "activation" or (case.role is None and is_large_mid_step(case))

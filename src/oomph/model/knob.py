@@ -44,6 +44,7 @@ class Setting(Enum):
     CACHED_LOSS = "cached-loss"  # the rows that a contrastive loss embeds at once
     EVALUATION_WITHOUT_GRADIENTS = "evaluation-without-gradients"  # True
     PREDICTIONS_ON_HOST = "predictions-on-host"  # True: what evaluation gathers leaves the card after each batch
+    STITCHING_ON_HOST = "stitching-on-host"  # True: a sliding window's results are put together in RAM
     MEMORY_CAP = "memory-cap"  # None: lifted
     GROWING_ALLOCATOR = "growing-allocator"  # True: the allocator that loses least between its pieces
     FED_WEIGHTS = "fed-weights"  # "file:line", where arrays are assigned to variables as constants

@@ -8,9 +8,11 @@ from oomph.model.job import Job
 from oomph.model.knob import Setting
 from oomph.stacks import (
     general,
+    geometric,
     jax,
     keras,
     lightning,
+    monai,
     old_keras,
     old_pytorch,
     pytorch,
@@ -19,6 +21,7 @@ from oomph.stacks import (
     tensorflow_2,
     trainer,
     trl,
+    ultralytics,
 )
 from oomph.stacks.base import Clues, Stack
 from oomph.stacks.script import notebook_of
@@ -27,8 +30,8 @@ __all__ = ["STACKS", "Clues", "completed", "edit", "edits", "example", "recognis
 
 # The most specific first.
 _MODULES = (
-    sentence_transformers, trl, trainer, lightning, old_keras, keras, old_pytorch, pytorch, tensorflow_1, tensorflow_2,
-    jax, general,
+    geometric, monai, ultralytics, sentence_transformers, trl, trainer, lightning, old_keras, keras, old_pytorch,
+    pytorch, tensorflow_1, tensorflow_2, jax, general,
 )  # fmt: skip
 STACKS = [module.STACK for module in _MODULES]
 _TAKE_NONE = (Setting.MEMORY_CAP, Setting.EVALUATION_BATCH)  # lifted; and any that is small

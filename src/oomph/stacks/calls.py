@@ -40,12 +40,12 @@ class UsersCall(NamedTuple):
         may_be_positional = position is not None and any(isinstance(given, ast.Starred) for given in self.node.args)
         if may_be_positional or (not is_unset and any(keyword.arg is None for keyword in self.node.keywords)):
             return None
-        added = self._adding(f"{name}={written}")
+        added = self.adding(f"{name}={written}")
         return (
             Edit((added,), says=f"{name}={written} in {called_name(self.node) or self.callee}(...)") if added else None
         )
 
-    def _adding(self, keyword: str) -> Splice | None:
+    def adding(self, keyword: str) -> Splice | None:
         """A pure insertion, so that several can be added up."""
         script, closing = self.script, self.script.end(self.node) - 1
         given: list[ast.expr | ast.keyword] = [*self.node.args, *self.node.keywords]

@@ -6,6 +6,7 @@ import linecache
 import os
 import re
 import sys
+import time
 from types import FrameType
 from typing import Any, Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
@@ -21,6 +22,7 @@ _LIBRARY = re.compile(
     r"|[/\\](?:torchrun|accelerate|deepspeed|pytest)$|\.pyx$"
     r"|^" + re.escape(sys.prefix) + r"/bin/[^./]+$"  # a command that a package installed
 )
+_STARTED = time.time()
 _library_modules: Set[str] = set()
 _installed: Dict[str, Set[str]] = {}  # by folder on sys.path
 
@@ -29,7 +31,18 @@ _installed: Dict[str, Set[str]] = {}  # by folder on sys.path
 def is_users(path: str) -> bool:
     if path == "<string>":  # generated code, such as a custom operation's wrapper, unless it is `python -c`
         return getattr(sys, "argv", ["-c"])[:1] == ["-c"]
-    return bool(path) and not path.startswith(_OURS) and not _LIBRARY.search(path) and not _is_installed(path)
+    if not path or path.startswith(_OURS) or _LIBRARY.search(path):
+        return False
+    return not _is_installed(path) and not _is_generated(path)
+
+
+def _is_generated(path: str) -> bool:
+    """A library has written it to the temporary folder during this job, as PyTorch Geometric does for each layer."""
+    if os.path.dirname(path) != attributes_of(sys.modules.get("tempfile")).get("tempdir"):
+        return False
+    with contextlib.suppress(OSError):
+        return os.path.getmtime(path) >= _STARTED
+    return False
 
 
 def _is_installed(path: str) -> bool:

@@ -48,6 +48,13 @@ def handler_in(stack: Stack) -> Optional[Handler]:
     return None
 
 
+@functools.lru_cache(maxsize=4096)
+def adapting_handler_in(stack: Stack) -> Optional[Handler]:
+    """It may be further out than one that only saves a small part of the step."""
+    handlers = (handler_in(stack[depth:]) for depth, place in enumerate(stack) if not depth or _handler_at(*place))
+    return next((handler for handler in handlers if handler and handler.adapts), None)
+
+
 @functools.lru_cache(maxsize=16384)
 def _handler_at(file: str, line: int) -> Optional[Tuple[int, bool]]:
     """Its line, and whether it adapts."""

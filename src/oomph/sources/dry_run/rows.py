@@ -427,4 +427,7 @@ def first_inputs(step: Step) -> list[Landmark]:
 def main_input(step: Step) -> Operand:
     """The first that has more than one axis. Those after it are labels, masks and recurrent states."""
     operands = [landmark.operand for landmark in first_inputs(step)]
-    return next((operand for operand in operands if len(operand.shape) > 1), operands[0])
+    first = next((operand for operand in operands if len(operand.shape) > 1), operands[0])
+    if len(first.shape) == 2 and "float" in first.dtype:  # a detector's boxes may come before its images
+        return next((operand for operand in operands if len(operand.shape) > 3), first)
+    return first

@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any, Callable, Dict, List, NoReturn, Optional, Tuple
 
 from ...core import sites
-from ...dry.handlers import Handler, Stack, handler_in, stack_of
+from ...dry.handlers import Handler, Stack, adapting_handler_in, handler_in, stack_of
 from ...dry.ledger import Block
 from ...dry.session import DryRun
 from .compat import torch
@@ -75,8 +75,9 @@ class Card:
         handler, ledger = handler_in(self._stack), self._ledger
         if ledger.steps > self._trial[0]:
             self._survived, self._trial = max(self._survived, self._trial[1]), (ledger.steps, 0)
-        if handler is not None and handler.adapts:
-            self._catcher = self._catcher if self._attempts else handler
+        adapting = handler and adapting_handler_in(self._stack)
+        if adapting:
+            self._catcher = self._catcher if self._attempts else adapting
             self._trial = (ledger.steps, max(self._trial[1], wanted))
         elif ledger.phase not in _TRAINING or wanted > self._survived * _AS_TRIED:
             self._is_exposed = True

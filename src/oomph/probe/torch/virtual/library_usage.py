@@ -27,6 +27,8 @@ def attach(usage: Usage) -> None:
         "sentence_transformers": _follow_contrastive_losses,
         "deepspeed.runtime.engine": _follow_deepspeed,
         "accelerate.accelerator": _follow_accelerator,
+        "monai.inferers.utils": _follow_windows,
+        "torch_geometric.nn.conv.message_passing": _follow_graphs,
         "lightning.pytorch": _follow_lightning,
         "pytorch_lightning": _follow_lightning,
     }
@@ -144,6 +146,21 @@ def _follow_accelerator(usage: Usage, module: Any) -> None:
             usage.note("sharding", "fsdp", {"stage": _FSDP_STAGES.get(getattr(strategy, "name", str(strategy)), 3)})
 
     usage.hooks.wrap(module.Accelerator, "__init__", WHAT, after=note)
+
+
+def _follow_windows(usage: Usage, module: Any) -> None:
+    def note(inputs: Any, *args: Any, **kwargs: Any) -> None:
+        is_on_card = str(kwargs.get("device") or inputs.device) != "cpu"
+        usage.note("sliding-window", "sliding_window_inference", {"library": "monai", "is_on_card": is_on_card})
+
+    usage.hooks.wrap(module, "sliding_window_inference", WHAT, before=note)
+
+
+def _follow_graphs(usage: Usage, module: Any) -> None:
+    def note(result: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
+        usage.note("graph-layer", type(layer).__name__, {"library": "torch_geometric"}, made=layer)
+
+    usage.hooks.wrap(module.MessagePassing, "__init__", WHAT, after=note)
 
 
 def _follow_lightning(usage: Usage, package: Any) -> None:

@@ -16,6 +16,8 @@ _FOR_ANY_DEVICE = (
     ("transformers.trainer", "accumulation", "skip_micro_batches"),
     ("diffusers.models.modeling_utils", "diffusers", "load_without_weights"),
     ("diffusers.pipelines.pipeline_utils", "diffusers", "skip_denoising_steps"),
+    ("ultralytics.data.build", "ultralytics", "end_each_pass"),
+    ("ultralytics.engine.trainer", "ultralytics", "follow_epochs"),
 )
 _FOR_A_GPU = (
     ("triton", "triton", "skip_launches"),
