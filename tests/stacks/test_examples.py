@@ -25,9 +25,7 @@ JOBS = {
 OF_PICTURES = ("align-pairs", "threshold-mask", "map-colours", "convert-on-load")
 # The rest are shown only where the evidence names tf.data, a session or TensorFlow itself.
 ONLY_IN = {
-    **dict.fromkeys(
-        ("lora", "four-bit-weights", "cached-loss", "stitch-on-host", "sample-neighbours"), ()
-    ),  # tests/libraries runs these
+    **dict.fromkeys(("lora", "four-bit-weights", "cached-loss"), ()),  # tests/libraries runs these
     **dict.fromkeys(OF_PICTURES, ("jax",)),  # shown by oomph data, which knows no framework
     "cache-on-disk": ("tensorflow", "tf1"),
     "shuffle-earlier": ("tensorflow",),

@@ -1,0 +1,43 @@
+"""Ultralytics, torchvision's detectors, MONAI and PyTorch Geometric, unmodified."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.plan.conftest import planned
+from tests.support import advice, oomph
+
+JOBS = Path(__file__).parent / "vision_jobs"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(JOBS, tmp_path / "job")
+
+
+def test_ultralytics_skips_epochs_and_halves_its_own_batch(libraries_python, folder):
+    report = planned("--memory", "1200MiB", "--", libraries_python, "yolo_train.py", cwd=folder)
+    assert report["verdict"] == "fits", report["summary"]
+    assert "caught the error in ultralytics" in " ".join(report["notes"])
+    assert report["plan"]["steps_run"] * 4 < report["plan"]["steps"]
+    assert not (folder / "runs").exists()
+
+
+def test_a_detector_keeps_only_the_regions_that_it_samples(libraries_python, folder):
+    assert planned("--gpu", "t4", "--", libraries_python, "detector.py", cwd=folder)["verdict"] == "fits"
+
+
+def test_a_whole_graph_has_no_batch_to_lower(libraries_python, folder):
+    report = planned("--gpu", "t4", "--", libraries_python, "graph_net.py", cwd=folder)
+    site = report["findings"][0]["site"]
+    assert (report["verdict"], Path(site["file"]).name, site["line"]) == ("does-not-fit", "graph_net.py", 23)
+    assert "sample-neighbours" in advice(report)
+    assert not {"smaller-batch", "accumulate-gradients"} & set(advice(report))
+
+
+def test_a_sliding_window_is_stitched_in_ram(libraries_python, folder):
+    done = oomph("fit", "--json", "--memory", "10GiB", "--", libraries_python, "volumes.py", cwd=folder)
+    fix = json.loads(done.stdout)["fix"]
+    assert fix["verified"] and 'sw_device="cuda", device="cpu"' in fix["patch"]
