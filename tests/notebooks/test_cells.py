@@ -1,14 +1,18 @@
 """A notebook as one text, and the way back. Nothing runs."""
 
 import ast
+import json
 import subprocess
 
 import pytest
 
-from oomph.files.joined import as_script, open_notebook, places_in
+from oomph import stacks
+from oomph.files.joined import as_script, cells_in, open_notebook, places_in
 from oomph.model.command import Command
 from oomph.model.edit import Edit, Splice, read_text
 from oomph.model.errors import OomphError
+from oomph.model.job import Job, Training
+from oomph.model.knob import Setting
 from oomph.model.patches import UnpatchableError, fix_by, patch_of
 from oomph.model.report import Fix
 from oomph.verbs.write import write
@@ -84,3 +88,14 @@ def test_no_fix_quotes_a_secret(tmp_path, monkeypatch):
 )
 def test_a_notebook_is_run_only_where_a_script_would_be(words, is_run):
     assert Command.read(words.split()).notebook == ("a.ipynb" if is_run else None)
+
+
+def test_a_variable_is_set_in_the_first_cell_of_python_and_a_kernel_gets_no_remedy_from_outside(tmp_path):
+    path = save(tmp_path / "a.ipynb", "%%bash\nls", "%%time\nimport torch")
+    known = {"stacks": ("torch",), "versions": {"torch": "2.4"}, "training": Training(blocks=("layers.*",))}
+    job = Job(command=("python", str(path)), **known)
+    (cells,) = stacks.edit(job, Setting.GROWING_ALLOCATOR, True).files.values()
+    assert cells_in(cells.contents)[2] == "%%time\n%env PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True\nimport torch"
+    assert stacks.edit(job, Setting.CHECKPOINTING, True).remedies
+    path.write_text(json.dumps({**json.loads(path.read_bytes()), "metadata": {"oomph_kernel_folder": "."}}))
+    assert stacks.edit(job, Setting.CHECKPOINTING, True) is None
