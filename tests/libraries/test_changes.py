@@ -98,6 +98,7 @@ def test_a_cached_loss_really_trains_alike(libraries_python):
 
     job, before = Tried(libraries_python, "pairs.py"), final_loss()
     words = "+loss = CachedMultipleNegativesRankingLoss(model, 10.0, mini_batch_size=4)"
+    assert job.proposal("checkpoint-activations").saves_bytes > 0.3 * job.before.memory.peak.held("activations")
     job.check("cached-loss", words, "rounding", "activations", 0.2)
     write(job.proposal("cached-loss").edit)
     assert final_loss() == pytest.approx(before, rel=1e-5)

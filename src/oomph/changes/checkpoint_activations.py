@@ -1,6 +1,7 @@
 """Gradient checkpointing: each repeated block keeps only its input, and runs again in the backward pass."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from oomph.changes.base import Change, Form
@@ -12,6 +13,8 @@ from oomph.model.memory import Holding, Memory
 from oomph.model.report import Results
 
 _LARGE = 0.05  # of a block's largest tensor
+_NEARLY_ALL = 0.9
+_NUMBERED = re.compile(r".*?\.\d+(?=\.|$)")
 
 
 class CheckpointActivations(Change):
@@ -44,25 +47,35 @@ class CheckpointActivations(Change):
         return "same", ("That holds for blocks without batch norm, whose statistics would be updated twice.",)
 
 
-def _block_of(holding: Holding) -> str:
-    """The outermost numbered module around it, or else the part of the model that it is in."""
+def _block_of(holding: Holding, wrapper: str = "") -> str:
+    """The outermost numbered module around it but for `wrapper`, or else the part of the model that it is in."""
     if holding.role != "activations":
         return ""
-    numbered = re.match(r".*?\.\d+(?=\.|$)", holding.module)
-    return numbered[0] if numbered else ".".join(holding.module.split(".")[:2])
+    start = len(wrapper) if holding.module.startswith(f"{wrapper}.") else 0
+    numbered = _NUMBERED.match(holding.module, start) or _NUMBERED.match(holding.module)
+    return holding.module[: numbered.end()] if numbered else ".".join(holding.module.split(".")[:2])
+
+
+def _wrapper_in(memory: Memory) -> str:
+    """A numbered module that holds nearly all, as a backbone does that is the first part of a Sequential."""
+    sizes = Counter[str]()
+    for holding in memory.peak.of("activations"):
+        sizes[_block_of(holding)] += holding.bytes
+    return next((block for block, size in sizes.items() if block and size > _NEARLY_ALL * sizes.total()), "")
 
 
 def _recomputed(memory: Memory) -> Memory:
     """Each block keeps its smallest large tensor, as its input is. The largest block is alive whole while it runs."""
     shares: dict[tuple[int, str], float] = {}
+    wrapper = _wrapper_in(memory)
     for point in filter(is_training, memory.high_points):
         blocks: dict[str, list[Holding]] = {}
         for holding in point.holdings:
-            if block := _block_of(holding):
+            if block := _block_of(holding, wrapper):
                 blocks.setdefault(block, []).append(holding)
         sizes = {block: sum(holding.bytes for holding in holdings) for block, holdings in blocks.items()}
         for block in sorted(sizes, key=sizes.__getitem__)[:-1]:
             each = [holding.bytes / holding.count for holding in blocks[block]]
             kept = min(size for size in each if size >= _LARGE * max(each))
             shares[id(point), block] = kept / max(sizes[block], 1)
-    return memory.resized(lambda holding, point: holding.bytes * shares.get((id(point), _block_of(holding)), 1))
+    return memory.resized(lambda h, point: h.bytes * shares.get((id(point), _block_of(h, wrapper)), 1))

@@ -73,7 +73,8 @@ def lora_config(job: Job) -> str | None:
 def four_bit_config(job: Job) -> str | None:
     if "bitsandbytes" not in job.installed or job.is_on_cpu or trained_model(job).get("is_quantized"):
         return None
-    return _FOUR_BITS.format("bfloat16" if job.has_bfloat16 else "float16")
+    uses_bfloat16 = "bfloat16" in (job.training.precision, job.training.weight_type)
+    return _FOUR_BITS.format("bfloat16" if job.has_bfloat16 or uses_bfloat16 else "float16")
 
 
 def loading_call(job: Job) -> UsersCall | None:

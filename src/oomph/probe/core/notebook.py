@@ -50,7 +50,7 @@ class Shell:
     def command(self, text: str, **options: Any) -> "subprocess.CompletedProcess[str]":
         """As in a notebook, the cells go on after one that fails."""
         sys.stdout.flush()
-        return subprocess.run([shutil.which("bash") or "sh", "-c", text], text=True, **options)
+        return subprocess.run([shutil.which("bash") or "sh", "-c", text], encoding="utf-8", errors="replace", **options)
 
     def system(self, text: str) -> None:
         self.user_ns["_exit_code"] = self.command(self._expanded(text)).returncode
