@@ -38,6 +38,6 @@ def test_a_whole_graph_has_no_batch_to_lower(libraries_python, folder):
 
 
 def test_a_sliding_window_is_stitched_in_ram(libraries_python, folder):
-    done = oomph("fit", "--json", "--memory", "10GiB", "--", libraries_python, "volumes.py", cwd=folder)
+    done = oomph("fit", "--format", "json", "--memory", "10GiB", "--", libraries_python, "volumes.py", cwd=folder)
     fix = json.loads(done.stdout)["fix"]
     assert fix["verified"] and 'sw_device="cuda", device="cpu"' in fix["patch"]
