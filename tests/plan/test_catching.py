@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from oomph.probe.dry.handlers import handler_in
+from oomph.probe.dry.handlers import adapting_handler_in, handler_in
 from tests.plan.conftest import PRELUDE
 from tests.support import GIB
 
@@ -97,3 +97,14 @@ def test_a_handler_is_read_for_what_it_would_do(tmp_path, loop, handler, adapts)
     path.write_text(textwrap.dedent(source))
     found = handler_in(((str(path), 4),))
     assert (found and found.adapts) == adapts
+
+
+def test_a_handler_that_adapts_is_found_beyond_one_that_does_not(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "try:\n    match()\nexcept OutOfMemoryError:\n    pass\n"
+        "while True:\n    try:\n        step(rows)\n        break\n    except RuntimeError:\n        rows //= 2\n"
+    )
+    inner, outer = (str(script), 2), (str(script), 7)
+    assert not handler_in((inner, outer)).adapts and adapting_handler_in((inner,)) is None
+    assert adapting_handler_in((inner, outer)).users_place == (str(script), 9)

@@ -6,6 +6,8 @@ from oomph.changes.base import Change, Form
 from oomph.clues.case import Case
 from oomph.clues.scaling import is_evaluation, of_passes
 from oomph.model.knob import Setting
+from oomph.model.report import Results
+from oomph.model.units import format_bytes
 
 
 class StitchOnHost(Change):
@@ -25,3 +27,8 @@ class StitchOnHost(Change):
     def forms(self, case: Case) -> Iterator[Form]:
         memory = case.memory if case.is_traced else None
         yield Form(memory=memory and of_passes(memory, lambda holding: bool(holding.module), is_evaluation))
+
+    def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
+        holdings = case.memory.peak.of("activations") if case.memory and case.is_traced else ()
+        size = sum(holding.bytes for holding in holdings if not holding.module)
+        return self.results, (f"They then take about {format_bytes(size)} of RAM.",) if size else ()

@@ -63,6 +63,7 @@ def _rank(knob: Knob, training: Training) -> tuple[bool, ...]:
         bool(knob.place.text.path),
         knob.setting is Setting.BATCH and not BATCH.search(words_of(knob.name)),
         bool(knob.place.lead),
+        "min" in own_words(knob.name).split(),  # of a range, the top sets the peak
     )
 
 

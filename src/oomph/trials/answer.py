@@ -57,7 +57,7 @@ def answer(
             knobs=knobs,
             trials=tuple(bench.trials),
             options=options,
-            floor=floor if verdict != "fits" and not job.has_room else None,
+            floor=floor if verdict != "fits" and not (job.has_room or job.is_stopped) else None,
             smallest_card=smallest_card,
             error=plan.plan.error,
             is_guards_error=plan.plan.is_guards_error,
