@@ -137,3 +137,9 @@ def test_a_plan_tries_only_single_changes_and_only_twice():
     broken = [change._replace(breaks=True) for change in (RECOMPUTE, PIECES)]
     tried, best = searched(2, *broken, BATCH, is_brief=True)
     assert (len(tried), best) == (2, None)
+
+
+def test_part_of_a_pile_that_missed_is_not_tried_once_there_is_a_fix():
+    rosy, slight = Change("rosy", "same", (0.8,), error=1.2), Change("slight", "same", (0.97,), error=1.1)
+    tried, _ = searched(0.95, rosy, slight, BATCH)
+    assert tried == [{"rosy": 0.8}, {"batch": 0.75}, {"rosy": 0.8, "slight": 0.97}]
