@@ -87,6 +87,11 @@ for key in ("CPU", "Meta"):
 wide = torch.ones(1 << 28, device="cuda")
 assert most_during(lambda: torch.ops.late.twice(wide)) == 2048
 
+# An encoder in evaluation keeps off the fast path, whose nested tensors are not modelled.
+encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 4, batch_first=True), 1).cuda().eval()
+with torch.no_grad():
+    encoder(torch.ones(2, 8, 64, device="cuda"), src_key_padding_mask=mask[:2, :8].triu(4))
+
 # Lists of large tensors are updated without being computed.
 layer = nn.Linear(8192, 16384).cuda()
 for options in ({"foreach": True}, {"fused": True}):

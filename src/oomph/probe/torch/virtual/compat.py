@@ -423,6 +423,10 @@ def cudnn_allows_tf32() -> bool:
 def disable_attention_fast_path() -> None:
     if hasattr(torch.backends, "mha"):
         torch.backends.mha.set_fastpath_enabled(False)
+        return
+    # With no switch, a condition of each layer's fast path is made to fail.
+    torch.nn.modules.activation._check_arg_device = lambda tensor: False
+    torch.nn.TransformerEncoderLayer.activation_relu_or_gelu = property(lambda layer: 0, lambda layer, kind: None)
 
 
 def patch_cuda_bindings(accelerator: Any, streams: Dict[str, Any]) -> None:
