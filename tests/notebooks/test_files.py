@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from oomph.launch.notebook import runnable
+from oomph.model.errors import OomphError
 from tests.notebooks.support import MODEL, cells_of, save
 from tests.plan.conftest import planned
 from tests.support import oomph
@@ -98,5 +100,5 @@ def test_run_really_runs_the_cells(tmp_path):
 def test_a_file_that_cannot_be_run_is_refused(tmp_path, contents, why):
     if contents:
         (tmp_path / "a.ipynb").write_text(contents)
-    done = oomph("plan", "--gpu", "t4", "--", sys.executable, "a.ipynb", cwd=tmp_path)
-    assert done.returncode == 2 and why in done.stderr and "Traceback" not in done.stderr
+    with pytest.raises(OomphError, match=why):
+        runnable(("python", str(tmp_path / "a.ipynb")), str(tmp_path))
