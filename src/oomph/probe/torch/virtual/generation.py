@@ -113,9 +113,8 @@ class _Generation:
         word = next(token for token in itertools.count(min(_A_WORD, self._vocabulary // 2)) if token not in special)
         with compat.unseen():
             filled = torch.full(sequences.shape, word, dtype=sequences.dtype, device="cpu")
-            filled[:, : self._first_length] = self._prompt[
-                [row * self._rows // len(filled) for row in range(len(filled))]
-            ]
+            rows = [row * self._rows // len(filled) for row in range(len(filled))]  # the prompt has one for each beam
+            filled[:, : self._first_length] = self._prompt[rows]
         made_up.begin()
         self._run.made_up.note_read()
         device = sequences.device
