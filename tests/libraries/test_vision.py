@@ -25,6 +25,13 @@ def test_ultralytics_skips_epochs_and_halves_its_own_batch(libraries_python, fol
     assert not (folder / "runs").exists()
 
 
+def test_ultralytics_is_planned_at_the_largest_of_its_random_sizes(libraries_python, folder):
+    script = folder / "yolo_train.py"
+    script.write_text(script.read_text().replace("epochs=50", "epochs=1, multi_scale=0.5"))
+    report = planned("--gpu", "t4", "--", libraries_python, script.name, cwd=folder)
+    assert [32, 16, 240, 240] in [tensor["shape"] for tensor in report["peak"]["largest"]]  # its first layer, at 480
+
+
 def test_a_detector_keeps_only_the_regions_that_it_samples(libraries_python, folder):
     assert planned("--gpu", "t4", "--", libraries_python, "detector.py", cwd=folder)["verdict"] == "fits"
 

@@ -1,6 +1,7 @@
 """Ultralytics, whose trainer has its own loop of epochs, and one endless iterator that serves them all."""
 
 import math
+import random
 from typing import Any, Hashable
 
 from ....dry.loops import LibraryLoop, Loops
@@ -15,6 +16,16 @@ def end_each_pass(device: Device, module: Any) -> None:
     endless, plain = module.InfiniteDataLoader, torch.utils.data.DataLoader
     endless.__init__, endless.__iter__, endless.__len__ = plain.__init__, plain.__iter__, plain.__len__
     endless.iterator, endless.reset = None, lambda loader: None
+
+
+class _Largest(random.Random):
+    def randrange(self, start: int, stop: Any = None, step: int = 1) -> int:
+        return (range(start) if stop is None else range(start, stop, step))[-1]
+
+
+def draw_the_largest_side(device: Device, module: Any) -> None:
+    """With `multi_scale` each batch is resized at random, where no rehearsal would see it."""
+    module.random = _Largest(0)
 
 
 class _Epoch(int):
