@@ -15,6 +15,11 @@ def is_out_of_memory(message: str) -> bool:
     return failure is not None and failure.kind in ("device-oom", "host-oom")
 
 
+def comes_of_a_shortage(error: BaseException) -> bool:
+    """Whether it, or any error that led to it, is a shortage of memory."""
+    return any(is_out_of_memory(f"{type(link).__name__}: {link}") for link in chain_of(error))
+
+
 def last_error() -> BaseException | None:
     error = getattr(sys, "last_value", None)
     return error if isinstance(error, BaseException) and error.__traceback__ else None

@@ -4,14 +4,29 @@ import ast
 import re
 import traceback
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from oomph.files.magics import as_python
-from oomph.kernel.errors import is_out_of_memory
+from oomph.kernel.errors import comes_of_a_shortage, is_out_of_memory
 from oomph.model.site import KERNEL, Site
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PLANNED_CELL = re.compile(r"\A(\s*)%%oomph\b.*")
+_TIMED_FILES = ("<timed exec>", "<timed eval>")
+
+
+class Failure(NamedTuple):
+    """Any error but a shortage of memory or an interrupt."""
+
+    line: int
+    kind: str
+    message: str = ""
+
+
+class Replay(NamedTuple):
+    cells: dict[int, str]  # as they are to be run
+    tails: dict[int, str]  # the rest of each, from the statement that failed
+    doubts: tuple[str, ...]  # about what is left out, and may be a part of the job
 
 
 class History:
@@ -19,7 +34,7 @@ class History:
         self._shell = shell
         self._ids: dict[int, str | None] = {}  # which the notebook gives its cells, and IPython 8 passes on
         self._running_id: str | None = None
-        self._failed_at: dict[int, int] = {}  # the line, for any error but a shortage of memory or an interrupt
+        self._failed_at: dict[int, Failure] = {}
 
     @property
     def cells(self) -> dict[int, str]:
@@ -33,26 +48,33 @@ class History:
             return
         self._ids[result.execution_count] = getattr(result.info, "cell_id", None)
         if result.error_before_exec:
-            self._failed_at[result.execution_count] = 1
+            self._failed_at[result.execution_count] = Failure(1, "SyntaxError")
 
     def note_failure(self, error: BaseException) -> None:
-        if isinstance(error, KeyboardInterrupt) or is_out_of_memory(f"{type(error).__name__}: {error}"):
+        if isinstance(error, KeyboardInterrupt) or comes_of_a_shortage(error):
             return
         for site in self.sites_in(error)[:1]:
             assert site.cell
-            self._failed_at[site.cell] = site.line
+            self._failed_at[site.cell] = Failure(site.line, type(error).__name__, str(error))
 
     def sites_in(self, error: BaseException) -> list[Site]:
         """The cells' lines in its traceback, outermost first. `%%time` runs the rest of its cell under another name."""
-        files, sites = self.files(), []
-        timed = [count for count, code in self.cells.items() if re.match(r"\s*%%time\b", code)]
+        files, is_remapped = self.files(), False
+        sites: list[Site] = []
         for frame, line in traceback.walk_tb(error.__traceback__):
             file, function = frame.f_code.co_filename, frame.f_code.co_name
             if file in files:
                 sites.append(self.site(files[file], line, None if function.startswith("<") else function))
-            elif file == "<timed exec>" and function == "<module>" and timed:
-                sites = [self.site(timed[-1], line + 1)]
+            elif file in _TIMED_FILES and function == "<module>" and not is_remapped:
+                count = sites[0].cell if sites else self._last_with_a_timer()
+                if count and re.match(r"\s*%%time\b", self.cells[count]):  # a `%time` line has that name too
+                    sites, is_remapped = [self.site(count, line + 1)], True
         return sites
+
+    def _last_with_a_timer(self) -> int | None:
+        """In IPython 7, the traceback starts inside the magic."""
+        timed = [count for count, code in self.cells.items() if re.search(r"%time\b", code)]
+        return max(timed, default=None)
 
     def files(self) -> dict[str, int]:
         """The cells' counts, by the file names that their code has in a traceback."""
@@ -74,11 +96,12 @@ class History:
     def last_assignment(self, name: str) -> Site | None:
         for count, code in reversed(self.cells.items()):
             lines = [line for found, line in _assignments(_tree(code)) if found == name] if name in code else []
-            if lines and (line := max(lines) - 1) < self._failures().get(count, line + 1):
+            failure = self._failures().get(count) if lines else None
+            if lines and (line := max(lines) - 1) < (failure.line if failure else line + 1):
                 return Site(KERNEL, line, code=code.split("\n")[line - 1].strip(), cell=count)
         return None
 
-    def to_run_again(self, skipped: Collection[int]) -> dict[int, str]:
+    def to_run_again(self, skipped: Collection[int]) -> Replay:
         """What a fresh run of the notebook would run, as far as the history shows.
 
         Of a cell that ran more than once, that is its last text, in its first place. Of one that failed, it is the
@@ -89,17 +112,36 @@ class History:
         latest = {ids.get(count) or count: count for count in cells if count not in skipped}
         written = {count: _PLANNED_CELL.sub(r"\1", cells[count]) for count in latest.values()}
         codes = {count: _before(code, failures.get(count)) for count, code in written.items()}
-        return {count: codes[count] for count in _in_working_order(codes) if _does_something(codes[count])}
+        whole = {written[count].strip(): count for count in sorted(codes) if codes[count] == written[count]}
+        unfinished = [count for count in codes if whole.get(written[count].strip(), 0) < count]
+        return Replay(
+            {count: codes[count] for count in _in_working_order(codes) if _does_something(codes[count])},
+            {count: written[count][len(code) :] for count, code in codes.items()},
+            tuple(filter(None, (self._doubt(count, written[count], failures.get(count)) for count in unfinished))),
+        )
 
-    def _failures(self) -> dict[int, int]:
+    def _doubt(self, count: int, code: str, failure: Failure | None) -> str | None:
+        """About a cell that is not run whole. Many errors that do not name memory come of its shortage."""
+        if failure is None:
+            if count not in self._ids and count != max(self.cells):  # from before oomph, and taken for a slip
+                return None
+            line, why = _tree(code).body[0].lineno - 1, "cannot be read as Python, so that cell was left out"
+        elif _is_before_any_work(code, failure):
+            return None
+        else:
+            line, why = failure.line, f"failed with {failure.kind}, so that cell was left out from that statement on"
+        return f"In[{count}], line {line} {why}. If it is no part of the job, say --skip {count}"
+
+    def _failures(self) -> dict[int, Failure]:
         """IPython 9 also knows of those from before oomph was loaded."""
         failures = {}
         for count, error in getattr(self._shell.history_manager, "exceptions", {}).items():
             text = _COLOUR.sub("", "\n".join(error["traceback"]))
             line = re.search(rf"In\s?\[{count}\], line (\d+)", text)
             is_known = count in self._ids or count not in self.cells or error["ename"] == "KeyboardInterrupt"
-            if line and not is_known and not is_out_of_memory(f"{error['ename']}: {error['evalue']}"):
-                failures[count] = self.site(count, int(line[1])).line
+            chain = (f"{error['ename']}: {error['evalue']}", *re.findall(r"(?m)^[\w.]+Error: .*", text))
+            if line and not is_known and not any(map(is_out_of_memory, chain)):
+                failures[count] = Failure(self.site(count, int(line[1])).line, error["ename"], error["evalue"])
         return failures | self._failed_at
 
 
@@ -108,13 +150,23 @@ def _tree(code: str) -> ast.Module:
     return ast.parse(as_python(code))
 
 
-def _before(code: str, failed_at: int | None) -> str:
+def _before(code: str, failure: Failure | None) -> str:
     statements = _tree(code).body
-    if failed_at is None:
+    if failure is None:
         is_not_python = bool(statements) and ast.unparse(statements[0]).startswith("raise SyntaxError(")
-        return "" if is_not_python and "await" not in code else code
+        return "" if is_not_python else code
     ends = [(statement.end_lineno or 0) - 1 for statement in statements]
-    return "\n".join(code.split("\n")[: max((end for end in ends if end < failed_at), default=0)])
+    return "\n".join(code.split("\n")[: max((end for end in ends if end < failure.line), default=0)])
+
+
+def _is_before_any_work(code: str, failure: Failure) -> bool:
+    """Not so for the same errors in a loop, or deep in a call."""
+    statement = next((found for found in _tree(code).body if (found.end_lineno or 0) - 1 >= failure.line), None)
+    if failure.kind == "NameError" and statement and not hasattr(statement, "body"):
+        return any(isinstance(node, ast.Name) and f"'{node.id}'" in failure.message for node in ast.walk(statement))
+    if failure.kind in ("ImportError", "ModuleNotFoundError"):
+        return isinstance(statement, ast.Import | ast.ImportFrom)
+    return failure.kind == "SyntaxError"
 
 
 def _does_something(code: str) -> bool:

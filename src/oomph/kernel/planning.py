@@ -1,5 +1,6 @@
 """`%oomph plan` and `%oomph fit`: the commands of those names, on a notebook made from the kernel's history."""
 
+import dataclasses
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from oomph import cli
 from oomph.cli.output import show_notice
 from oomph.cli.plan import request_of
 from oomph.files.joined import changed_cells, is_notebook
+from oomph.files.magics import CELL_MAGIC
 from oomph.kernel.history import History
 from oomph.model.edit import Edit
 from oomph.model.errors import OomphError
@@ -36,12 +38,13 @@ _MOST_LISTED = 30
 def answer(verb: str, words: list[str], shell: Any, history: History, show: Callable[[Report, bool], None]) -> None:
     with _command(verb).make_context(f"%oomph {verb}", words) as context, tempfile.TemporaryDirectory() as folder:
         given, path = context.params, os.path.join(os.path.realpath(folder), "cells.ipynb")
-        cells = history.to_run_again(given["skip"])
+        cells, tails, doubts = history.to_run_again(given["skip"])
         if not cells:
             hint = f"Run those that set the job up, and put %%oomph {verb} at the top of the one that trains."
-            raise OomphError("No cell has run yet.", hint)
+            raise OomphError(f"{doubts[0]}." if doubts else "No cell has run yet.", hint)
         _save(cells, path, shell.starting_dir)
         request, edit = request_of({**given, "command": (sys.executable, path), "show_output": False}), None
+        request = dataclasses.replace(request, gaps=doubts)
         report: PlanReport | FitReport
         if verb == "plan":
             report = plan.plan(request, show_notice, tries_a_fix=not given["no_fix"])
@@ -51,7 +54,7 @@ def answer(verb: str, words: list[str], shell: Any, history: History, show: Call
             report, edit = result.report, result.edit
     show(_for_the_kernel(report, path, cells, given["skip"]), given["verbose"])
     if given.get("write"):
-        _write(edit or Edit(), shell)
+        _write(edit or Edit(), tails, shell)
 
 
 def _command(verb: str) -> click.Command:
@@ -83,12 +86,18 @@ def _for_the_kernel(report: Report, path: str, cells: dict[int, str], skipped: t
     return replace(report, notes=(f"Planned as a fresh run of {names}. --skip N leaves one out.", *report.notes))
 
 
-def _write(edit: Edit, shell: Any) -> None:
+def _write(edit: Edit, tails: dict[int, str], shell: Any) -> None:
     """A kernel cannot change a cell, but it can offer a new one."""
     for before, after in edit.files.items():
         if is_notebook(before.path):
             cells = changed_cells(before.contents, after.contents)
-            shell.set_next_input("\n\n".join(f"# in place of In[{count}]\n{code}" for count, code in cells.items()))
+            shell.set_next_input("\n\n".join(_labelled(code + tails[count], count) for count, code in cells.items()))
     names = write(Edit(tuple(splice for splice in edit.splices if not is_notebook(splice.text.path))))
     if names or not edit.files:
         show_notice(f"changed {', '.join(names)}" if names else "there is no fix, so nothing was changed")
+
+
+def _labelled(code: str, count: int) -> str:
+    """A cell magic has to stay first."""
+    magic, label = CELL_MAGIC.match(code), f"# in place of In[{count}]"
+    return f"{magic[0]}\n{label}{code[magic.end() :]}" if magic else f"{label}\n{code}"

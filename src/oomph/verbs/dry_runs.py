@@ -17,7 +17,7 @@ from oomph.launch.dry_run import Options, dry_run
 from oomph.launch.environment import as_typed
 from oomph.model.command import Command
 from oomph.model.device import Device
-from oomph.model.dry_run import DryRun
+from oomph.model.dry_run import DryRun, Note
 from oomph.model.edit import Edit
 from oomph.model.errors import OomphError
 from oomph.model.knob import Knob
@@ -45,6 +45,7 @@ class Request:
     ram: str | None
     options: Options
     typed: tuple[str, ...] = ()  # all of these but the command, as options of `oomph fit`
+    gaps: tuple[str, ...] = ()  # what the command is known to leave out of the job. Each rules out "fits"
 
 
 class DryRuns:
@@ -55,7 +56,8 @@ class DryRuns:
         self._ram = None if request.ram is None else capacity_of(request.ram)
         self.cards = cards_named(request.gpu, request.memory, self._on_cpu)
         options = replace(request.options, judges_ram=request.ram is not None)
-        self.run, self._options = _run_until_settled(request.command, self.cards, options, say)
+        run, self._options = _run_until_settled(request.command, self.cards, options, say)
+        self.run = self._with_gaps(run)
         self.has_caught = catching.has_caught(self.run)
 
     def knobs(self) -> tuple[Knob, ...]:
@@ -81,8 +83,13 @@ class DryRuns:
         run = dry_run(command, card, options, self._say)
         if catching.has_failed_to_recover(run) or (catching.has_caught(run) and not self.has_caught):
             run = dry_run(command, card, replace(options, runs_out=False), self._say)  # to see what it would need
-        run = catching.without_failed_attempts(run)
+        run = self._with_gaps(catching.without_failed_attempts(run))
         return Outcome(run, Planned(run, self.cards[-1:], self._on_cpu, self._ram), is_coarse)
+
+    def _with_gaps(self, run: DryRun) -> DryRun:
+        gaps = [Note("gap", text, None) for text in self._request.gaps]
+        records = (msgspec.structs.replace(record, notes=[*gaps, *record.notes]) for record in run.records)
+        return msgspec.structs.replace(run, records=tuple(records))
 
 
 def run_for(command: tuple[str, ...], cards: tuple[Device, ...], options: Options, say: Say) -> DryRun:
