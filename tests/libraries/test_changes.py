@@ -80,6 +80,7 @@ def test_in_trls_recipe(libraries_python):
 def test_zeros_stage_and_offload(libraries_python):
     job = Tried(libraries_python, *TWO_RANKS, "--bf16", "--deepspeed", "zero.json")
     job.check("shard-state", '+    "stage": 3,', "rounding", "parameters", 0.9)
+    assert "save_pretrained" in job.proposal("shard-state").caveats[0]
     job.check("offload-optimizer", '+    "offload_optimizer": {"device": "cpu"},', "rounding", "optimizer", 0.01)
 
 

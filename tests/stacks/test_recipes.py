@@ -65,7 +65,14 @@ def test_zeros_keys(tmp_path):
 
     offloaded = zero("a.json", json.dumps(ZERO), Setting.OPTIMIZER_ON_HOST, True)
     assert offloaded == {"zero_optimization": {"stage": 2, "offload_optimizer": {"device": "cpu"}}}
-    assert zero("a.json", json.dumps(ZERO), Setting.SHARDING_STAGE, 3)["zero_optimization"]["stage"] == 3
+    gathers, older = "stage3_gather_16bit_weights_on_model_save", "stage3_gather_fp16_weights_on_model_save"
+    for given in ({}, {gathers: False}, {gathers: "auto"}, {gathers: True}, {older: False}):
+        last = zero("a.json", json.dumps({"zero_optimization": {"stage": 2, **given}}), Setting.SHARDING_STAGE, 3)
+        assert last == {"zero_optimization": {"stage": 3, next(iter(given), gathers): True}}
+    last = zero("a.yaml", "deepspeed_config:\n  zero_stage: 2", Setting.SHARDING_STAGE, 3)
+    assert last == {"deepspeed_config": {"zero_stage": 3, "zero3_save_16bit_model": True}}
+    second = zero("a.yaml", "deepspeed_config:\n  zero_stage: 1", Setting.SHARDING_STAGE, 2, stage=1)
+    assert second == {"deepspeed_config": {"zero_stage": 2}}
     assert zero("a.json", json.dumps(ZERO), Setting.SHARDING_STAGE, 3, stage=1) is None
     accelerates = zero("a.yaml", "deepspeed_config:\n  zero_stage: 2", Setting.OPTIMIZER_ON_HOST, True)
     assert accelerates == {"deepspeed_config": {"zero_stage": 2, "offload_optimizer_device": "cpu"}}
@@ -75,6 +82,14 @@ def test_zeros_keys(tmp_path):
         "pin_memory": True,
         "device": "cpu",
     }
+
+
+@pytest.mark.parametrize("module", ["torch.optim.adamw", "transformers.optimization", "__main__"])
+def test_only_pytorchs_adamw_is_replaced(tmp_path, module):
+    (tmp_path / "a.py").write_text("import torch\noptimizer = AdamW(weights)\n")
+    made = Invocation("optimizer", "AdamW", Site(str(tmp_path / "a.py"), 2), True, values={"module": module})
+    job = Job(stacks=("torch",), command=("python", "a.py"), installed=("bitsandbytes",), invocations=(made,))
+    assert bool(stacks.edit(job, Setting.EIGHT_BIT_OPTIMIZER, True)) == module.startswith("torch")
 
 
 @pytest.mark.parametrize(

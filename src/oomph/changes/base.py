@@ -24,6 +24,7 @@ class Form(NamedTuple):
     saves_bytes: int | None = None  # where that does not follow from the memory
     example: str | None = None  # the name of the stack's example, if it is not the change's own
     names: dict[str, object] = {}  # fills in the example
+    caveats: tuple[str, ...] = ()  # that hold at this size alone
 
 
 class Change:
@@ -85,4 +86,5 @@ class Change:
         if saves is None and case.memory and form.memory:
             saves = case.memory.peak.bytes - form.memory.peak.bytes
         results, caveats = self.grade_of(case, edit)
+        caveats += form.caveats
         return Proposal(self.slug, summary, results, self.cost, edit, example, form.memory, saves, caveats, self.loss)

@@ -10,6 +10,10 @@ from oomph.model.memory import Memory
 from oomph.model.report import Results
 
 _BY_STAGE = ("optimizer", "gradients", "parameters")  # what each stage of ZeRO shards beyond the one before
+_SAVING = (
+    "With the weights sharded, by ZeRO stage 3 or FSDP, a script's own save_pretrained or state_dict may hold only one "
+    "GPU's shards. Save with trainer.save_model or accelerator.get_state_dict, on every rank, and check the first file."
+)
 
 
 class ShardState(Change):
@@ -31,10 +35,11 @@ class ShardState(Change):
     def forms(self, case: Case) -> Iterator[Form]:
         training = case.job.training
         if training.ranks == 1 or not case.memory:
-            yield Form(None)
+            yield Form(None, caveats=(_SAVING,))
             return
         for stage in range(training.sharding_stage + 1, len(_BY_STAGE) + 1):
-            yield Form(stage, memory=_divided(case.memory, _BY_STAGE[training.sharding_stage : stage], training.ranks))
+            memory = _divided(case.memory, _BY_STAGE[training.sharding_stage : stage], training.ranks)
+            yield Form(stage, memory=memory, caveats=(_SAVING,) if stage == len(_BY_STAGE) else ())
 
     def grade(self, case: Case) -> tuple[Results, tuple[str, ...]]:
         """More GPUs make a larger batch. Those that the job has already only add up in another order."""

@@ -38,6 +38,8 @@ def _in_its_call(job: Job, form: str) -> Edit | None:
     call = only_call(job, "optimizer")
     if not call or call.callee not in ("Adam", "AdamW") or (call.callee == "Adam" and call.values.get("has_decay")):
         return None
+    if not str(call.values.get("module")).startswith("torch.optim."):  # another of that name has other defaults
+        return None
     if not {keyword.arg for keyword in call.node.keywords} <= _SHARED_KEYWORDS or len(call.node.args) > 2:
         return None
     name = form.format(call.callee)

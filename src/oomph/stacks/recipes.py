@@ -27,7 +27,7 @@ def beside(sibling: Knob, name: str, value: int | bool | str) -> Edit | None:
     nearer = next((key for key in before.values() if key.name.rpartition(".")[0] == whole.rpartition(".")[0]), sibling)
     if nearer.name.rpartition(".")[0] != section:  # the inner section is there already
         return beside(nearer, name.rpartition(".")[2], value)
-    splice = before[whole].place.holding(wanted) if whole in before else _inserting(sibling, name, value)
+    splice = _replacing(before[whole], wanted) if whole in before else _inserting(sibling, name, value)
     edit = Edit((splice,), says=f"{whole}: {_written(value, text)} in {shown_path(text.path)}") if splice else None
     # Only the file's own parser can tell that the key is now there once, and that all else is as it was.
     after = {key.name: key.value for key in knobs_in_file(edit.texts[text])} if edit else {}
@@ -44,6 +44,15 @@ def _is_json(text: Text) -> bool:
 
 def _written(value: int | bool | str, text: Text) -> str:
     return value if isinstance(value, str) and not _is_json(text) else json.dumps(value)
+
+
+def _replacing(key: Knob, value: Value) -> Splice:
+    """A number or a switch that takes the place of a word, such as "auto", sheds its quotes."""
+    splice = key.place.holding(value)
+    is_quoted = splice.text.contents[splice.start - 1] + splice.text.contents[splice.end :][:1] in ('""', "''")
+    if is_quoted and isinstance(key.value, str) and not isinstance(value, str):
+        return Splice(splice.text, splice.start - 1, splice.end + 1, splice.new)
+    return splice
 
 
 def _inserting(sibling: Knob, name: str, value: int | bool | str) -> Splice | None:

@@ -21,6 +21,7 @@ def attach(usage: Usage) -> None:
         accepted = inspect.signature(type(optimizer).__init__).parameters
         values = {name: optimizer.defaults.get(name) for name in ("foreach", "fused") if name in accepted}
         values["has_decay"] = any(group.get("weight_decay") for group in optimizer.param_groups)
+        values["module"] = type(optimizer).__module__
         usage.note("optimizer", type(optimizer).__name__, values, made=optimizer)
 
     def note_loader(result: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
