@@ -43,6 +43,10 @@ def test_each_line_of_python_keeps_its_cell_its_number_and_its_columns(tmp_path)
     assert ".system('pip install a    b')" in script and "\n!not a command\n" in script and "\n% 2)" in script
 
 
+def test_a_future_import_may_follow_other_lines():
+    assert "SyntaxError" not in as_script("#<oomph cell 1>\n%matplotlib inline\nfrom __future__ import division\n")
+
+
 def halving(path):
     text = read_text(str(path))
     at = text.contents.index("64")

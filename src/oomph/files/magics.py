@@ -12,6 +12,9 @@ CELL_MAGIC = re.compile(r"(\s*)%%(\w+)(.*)")
 PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "debug", "memit")
 TIMED = re.compile(r"([ \t]*)%time(?:it)?[ \t]+(?!-)")
 _UNMARKED = r"(?:pip3?|conda|cd|ls|mkdir|rm|cp|mv|cat)[ \t]+[\w./~-]"  # IPython takes these without their %
+_AUTOMAGIC = re.compile(
+    r"(\s*)(cd|pushd|popd|dirs|pwd|ls|mkdir|rmdir|rm|cp|mv|cat|env|whos?)(?:[ \t]+(?![=, \t])(.*))?\s*"
+)
 _MAGIC = re.compile(rf"[ \t]*(?:[%!?]|[\w, .]+=[ \t]*[%!]|[\w.]+\?\??[ \t]*$|{_UNMARKED})")
 _PARTS = re.compile(r"(?P<indent>[ \t]*)(?P<target>[\w, .]+=[ \t]*(?=[%!]))?(?P<mark>!!?|%?)(?P<rest>.*)", re.S)
 _COMPOUND = re.compile(r"(?:for|while|if|with|try)\b")
@@ -56,6 +59,8 @@ def as_python(cell: str) -> str:
     if magic and magic[2] not in PYTHON_CELL_MAGICS:
         arguments = (magic[2], magic[3].strip(), cell[magic.end() + 1 :])
         return _alone(f"get_ipython().run_cell_magic{arguments!r}", magic[1].count("\n") + 1, cell)
+    if (unmarked := _AUTOMAGIC.fullmatch(cell)) and (call := _as_automagic(unmarked)):
+        return _alone(call, unmarked[1].count("\n") + 1, cell)
     code = magic[1] + cell[magic.end() :] if magic else cell
     if _fault_in(f"\n{code}"):
         code = with_magics_replaced(code, _as_call)
@@ -64,6 +69,15 @@ def as_python(cell: str) -> str:
     if fault := _fault_in(python):
         return _alone(f"raise SyntaxError({fault.msg!r})", (fault.lineno or 2) - 1, cell)
     return python
+
+
+def _as_automagic(found: re.Match[str]) -> str | None:
+    """A cell of one line that starts with a magic's name is that magic, unless a variable has the name."""
+    line, call = found[0].strip(), f"get_ipython().run_line_magic({found[2]!r}, {(found[3] or '').strip()!r})"
+    if _fault_in(line):
+        return call
+    either = f"({line[: len(masked(line).rstrip())]}) if {found[2]!r} in globals() else {call}"
+    return None if _fault_in(either) else either
 
 
 def _alone(statement: str, line: int, cell: str) -> str:
@@ -75,7 +89,10 @@ def _alone(statement: str, line: int, cell: str) -> str:
 def _fault_in(code: str) -> SyntaxError | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            ast.parse(code)
+            tree = ast.parse(code)
+            # IPython takes these anywhere in a cell.
+            tree.body = [found for found in tree.body if getattr(found, "module", None) != "__future__"]
+            compile(tree, "<cell>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError as error:
         return error
     except (ValueError, RecursionError, MemoryError):

@@ -1,6 +1,7 @@
 """Runs a notebook's cells with no kernel. The host has joined them, and written each magic as IPython's call for it."""
 
 import ast
+import inspect
 import linecache
 import os
 import re
@@ -10,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import traceback
+from contextlib import closing
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable, Dict, List
@@ -19,10 +21,11 @@ from .recorder import notice
 # They change only what the notebook shows, or how it is debugged.
 _WITHOUT_EFFECT = re.compile(
     r"matplotlib|config|(?:re|un)?load_ext|autoreload|aimport|autosave|tensorboard|tensorflow_version|watermark|oomph"
-    r"|whos?|history|lsmagic|pwd|pdb|xmode|precision|pinfo2?|colors|clear|wandb|(?i:html)|markdown|latex|svg|js|javascript"
+    r"|whos?|history|lsmagic|pwd|dirs|dhist|pdb|xmode|precision|pinfo2?|colors|clear|wandb|(?i:html)|markdown|latex|svg|js|javascript"
 )
 _COMMANDS = ("pip", "pip3", "conda", "mamba", "micromamba", "uv", "ls", "mkdir", "rm", "rmdir", "cp", "mv", "cat")
 _FIELD = re.compile(r"\{\{|\}\}|\$\$|(?<!\$)\{([^{}]+)\}|\$([A-Za-z_][\w.]*)")
+MAY_AWAIT = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)  # from Python 3.8 on
 _HEADING = re.compile(r"#<oomph cell (\d+)>$")
 
 
@@ -38,11 +41,13 @@ class Shell:
 
     def __init__(self, variables: Dict[str, Any]) -> None:
         self.user_ns = variables
+        self._visited = [os.getcwd()]
+        self._pushed: List[str] = []
 
     def compiled(self, source: str, path: str, finish: Callable[[Any], None]) -> Any:
         tree = ast.parse(source, path)
         finish(tree)
-        return compile(tree, path, "exec", dont_inherit=True)
+        return compile(tree, path, "exec", MAY_AWAIT, dont_inherit=True)
 
     def cannot_run(self, magic: str) -> None:
         notice(f"{magic} was left out, since it needs a kernel")
@@ -62,8 +67,8 @@ class Shell:
     def run_line_magic(self, name: str, line: str) -> Any:
         if name in _COMMANDS:
             self.system(f"{name} {line}")
-        elif name == "cd":
-            self._change_folder(os.path.expanduser(re.sub(r"^-q +", "", self._expanded(line)).strip("'\"") or "~"))
+        elif name in ("cd", "pushd", "popd"):
+            self._move(name, self._expanded(line).strip())
         elif name in ("env", "set_env"):
             variable, *value = re.split(r"\s*=\s*" if "=" in line else r"\s+", self._expanded(line), maxsplit=1)
             os.environ.update({variable: value[0]} if value else {})
@@ -89,11 +94,37 @@ class Shell:
         elif not _WITHOUT_EFFECT.fullmatch(name) and not (name == "script" and re.match("false|true|echo", line)):
             self.cannot_run(f"%%{name}")
 
+    def _move(self, magic: str, line: str) -> None:
+        """What stops a cell in IPython raises an error here too, since later commands would hit the wrong folder."""
+        if magic == "popd":
+            if not self._pushed:
+                raise ValueError("%popd has no folder to go back to")
+            self._change_folder(self._pushed.pop())
+            return
+        if magic == "pushd":
+            self._pushed.append(os.getcwd())
+        if line or magic == "cd":
+            self._change_folder(self._folder_named(line))
+
+    def _folder_named(self, line: str) -> str:
+        if re.fullmatch(r"-\d+", line):
+            return self._visited[int(line[1:])]
+        words = shlex.split(line)
+        folder = " ".join(words[1:] if words[:1] == ["-q"] else words)
+        if folder == "-" and len(self._visited) > 1:
+            return self._visited[-2]
+        if folder.startswith("-"):
+            raise ValueError(f"%cd {line} names no folder that these cells have been in. Give its path")
+        return os.path.expanduser(folder or "~")
+
     def _change_folder(self, folder: str) -> None:
         try:
             os.chdir(folder)
         except OSError as error:  # IPython goes on
             print(error)
+        else:
+            if os.getcwd() != self._visited[-1]:
+                self._visited.append(os.getcwd())
 
     def _run_script(self, words: List[str]) -> None:
         arguments, sys.argv = sys.argv, words
@@ -141,7 +172,19 @@ def run(path: str, folder: str, source: str) -> None:
     variables.update(__file__=path, __spec__=ModuleSpec("__main__", None))
     variables.update(get_ipython=lambda: shell, display=lambda *values, **options: None, Out={})
     sys.excepthook = lambda kind, error, trace: sys.stderr.write(_traceback_by_cell(error, path, lines))
-    exec(shell.compiled(source, path, lambda tree: _keep_last_values(tree, lines)), variables)
+    execute(shell.compiled(source, path, lambda tree: _keep_last_values(tree, lines)), variables)
+
+
+def execute(code: Any, variables: Dict[str, Any]) -> None:
+    """Cells with an `await` at their top level run inside an event loop, as all do in a kernel."""
+    if not code.co_flags & inspect.CO_COROUTINE:
+        exec(code, variables)
+        return
+    import asyncio
+
+    with closing(asyncio.new_event_loop()) as loop:  # asyncio.run would put off Ctrl-C until the next await
+        asyncio.set_event_loop(loop)
+        loop.run_until_complete(eval(code, variables))
 
 
 def _traceback_by_cell(error: BaseException, path: str, lines: List[str]) -> str:

@@ -45,7 +45,7 @@ class DryShell(notebook.Shell):
             run.hooks.after_import(module, "a notebook's prompts", functools.partial(self._leave_out, name))
 
     def compiled(self, source: str, path: str, finish: Callable[[Any], None]) -> Any:
-        return rewritten(source, path, self._run.branches, finish)
+        return rewritten(source, path, self._run.branches, finish, notebook.MAY_AWAIT)
 
     def cannot_run(self, magic: str) -> None:
         self._doubt(magic, "needs a kernel, so it was left out, and it may be a part of the job")

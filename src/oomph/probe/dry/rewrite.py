@@ -16,7 +16,9 @@ _COMPILERS = re.compile(r"jit|vectorize|numba")  # they read a function's byteco
 _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise)
 
 
-def rewritten(source: Any, path: str, branches: Branches, finish: Optional[Callable[[Any], None]] = None) -> Any:
+def rewritten(
+    source: Any, path: str, branches: Branches, finish: Optional[Callable[[Any], None]] = None, flags: int = 0
+) -> Any:
     """`finish` may change the tree further."""
     with collector_paused():
         tree = parsed(source, path)
@@ -28,7 +30,7 @@ def rewritten(source: Any, path: str, branches: Branches, finish: Optional[Calla
                 call.func = hook("pull", call.func, call.site, call.func)
         if finish:
             finish(tree)
-        return compile(tree, path, "exec", dont_inherit=True)
+        return compile(tree, path, "exec", flags, dont_inherit=True)
 
 
 def hook(name: str, like: ast.AST, *arguments: Any) -> Any:
