@@ -27,7 +27,7 @@ def python_if_ready(name: str) -> str | None:
 
 def python_for(name: str) -> str:
     """Of a version of PyTorch, or of a set."""
-    name = "liger" if name == "preflight" else name
+    name = {"preflight": "liger", "neusight": "milabench"}.get(name, name)
     version, companions, others = _SETS.get(name, (name, [], []))
     prefix = FOLDER / name
     python = str(prefix / "bin" / "python")

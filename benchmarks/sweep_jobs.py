@@ -20,6 +20,7 @@ STEPS = 4
 LIBRARIES = {
     "milabench": ("torchvision", "transformers.modeling_utils"),
     "preflight": ("torchvision", "transformers.modeling_utils"),
+    "neusight": ("transformers.modeling_utils",),
     "fms": ("transformers.trainer", "peft", "bitsandbytes"),
     "liger": ("transformers.models.llama.modeling_llama", "liger_kernel.transformers"),
 }
@@ -31,6 +32,10 @@ DECODERS = {
     "Mixtral-8x7B": ("mixtral", (4096, 32, 32, 8, 14336, 32000)),
     "Llama-2-70b": ("llama", (8192, 80, 64, 8, 28672, 32000)),
 }
+NEUSIGHT = {  # width, layers and heads
+    "bert_large": (1024, 24, 16), "gpt2_large": (1280, 36, 20), "gpt3_xl": (3072, 24, 24), "gpt3_27": (2560, 32, 32),
+    "opt_13": (2048, 24, 32),
+}  # fmt: skip
 FSDP = {
     "RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1",
     "MASTER_PORT": "29500", "ACCELERATE_USE_FSDP": "true", "FSDP_SHARDING_STRATEGY": "1", "FSDP_VERSION": "1",
@@ -272,12 +277,34 @@ def liger(row):
         once()
 
 
+def neusight(row):
+    """Unfused attention in float32, on ones, with no optimizer."""
+    import transformers as hf
+
+    width, layers, heads = NEUSIGHT[row["model"]]
+    sizes = {"hidden_size": width, "num_hidden_layers": layers, "num_attention_heads": heads}
+    ones = torch.ones(row["batch"], row["seq_len"], dtype=torch.long, device="cuda")
+    if row["model"] == "bert_large":
+        kind, config = hf.AutoModelForPreTraining, hf.BertConfig(**sizes, intermediate_size=4 * width)
+    elif row["model"] == "opt_13":
+        kind, config = hf.AutoModelForCausalLM, hf.OPTConfig(**sizes, ffn_dim=4 * width, word_embed_proj_dim=width)
+    else:
+        kind, config = hf.AutoModelForCausalLM, hf.GPT2Config(**sizes, n_positions=row["seq_len"])
+    trains = row["mode"] != "inference"
+    model = kind.from_config(config, attn_implementation="eager").cuda().train(trains)
+    for _ in range(STEPS):
+        with torch.set_grad_enabled(trains):
+            scores = model(ones)[0]
+        if trains:
+            F.cross_entropy(scores.flatten(0, 1), ones.flatten()).backward()
+
+
 def run(row):
     if row["set"] == "milabench":
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = row["tf32"]
         (milabench_vision if "image_size" in row else milabench_transformer)(row)
     else:
-        {"preflight": preflight, "fms": fms, "liger": liger}[row["set"]](row)
+        {"preflight": preflight, "fms": fms, "liger": liger, "neusight": neusight}[row["set"]](row)
 
 
 if __name__ == "__main__":
