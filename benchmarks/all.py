@@ -27,6 +27,7 @@ BENCHMARKS = {
     "plan-bfc": "plan_bfc.py {0}/scenarios {tf1}",
     "plan-published": "plan_published.py {0}/gpu-truth/measured.jsonl",
     "plan-sweeps": "plan_sweeps.py {0}/gpu-truth/sweeps.jsonl",
+    "plan-times": "plan_times.py {0}/gpu-truth/sweeps.jsonl",
     "plan-versions": "plan_versions.py",
     "plan-peers": "plan_peers.py {0}/scenarios",
     "plan-schedules": "plan_schedules.py --first 5000",

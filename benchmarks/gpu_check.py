@@ -57,7 +57,13 @@ def prediction(job: list[str], device: str) -> dict:
     report = json.loads(output_of(plan, (0, 1, 3)))
     if report["verdict"] == "cannot-tell" or not report.get("peak"):
         raise Failed(report["summary"])
-    return report["peak"]
+    return {**report["peak"], **(report["time"] or {})}
+
+
+def times(real: dict, predicted: dict) -> str:
+    """They are shown, and not judged."""
+    seconds = (side.get("step_seconds") for side in (real, predicted))
+    return " / ".join(f"{each * 1000:,.0f}" if each else "?" for each in seconds)
 
 
 def compare(name: str, real: dict, predicted: dict) -> tuple[list[str], bool]:
@@ -68,6 +74,7 @@ def compare(name: str, real: dict, predicted: dict) -> tuple[list[str], bool]:
     excused = NOT_JUDGED.get(name.partition("-")[0], ()) if is_gpu else ()
     misses = [key for key, most in TOLERANCES.items() if key not in excused and abs(errors.get(key, 0)) > most]
     if is_gpu:
+        cells.append(times(real, predicted))
         cells.append(f"{predicted['low_bytes'] / MIB:,.0f} to {predicted['high_bytes'] / MIB:,.0f}")
         if not predicted["low_bytes"] <= real["total_bytes"] <= predicted["high_bytes"]:
             misses.append("total_bytes")
@@ -76,7 +83,7 @@ def compare(name: str, real: dict, predicted: dict) -> tuple[list[str], bool]:
 
 
 def table(python: str, device: str, names: list[str]) -> tuple[str, bool]:
-    headings = ["Job", *(["Tensors"] if device == "cpu" else [*FIGURES.values(), "Range"]), "Holds"]
+    headings = ["Job", *(["Tensors"] if device == "cpu" else [*FIGURES.values(), "Step, ms", "Range"]), "Holds"]
     rows, real, all_hold = [headings, ["---"] * len(headings)], None, True
     for name in names:
         print(f"{name}...", file=sys.stderr, flush=True)

@@ -6,8 +6,10 @@ With --measure, the last line printed is each real run's peak, as JSON. On the C
 """
 
 import functools
+import itertools
 import json
 import sys
+import time
 
 import torch
 import torch.nn.functional as F
@@ -122,7 +124,7 @@ def build(kind, device):
     return model, torch.randint(WORDS, (size(batch, 2), size(1024, 64)), device=device)
 
 
-def train(device, name):
+def train(device, name, after_step=lambda: None):
     kind, *variants = name.split("-")
     model, inputs = build(kind, device)
     model.to(device, memory_format=torch.channels_last if "last" in variants else torch.preserve_format)
@@ -137,6 +139,7 @@ def train(device, name):
         scaler.scale(loss).backward()
         scaler.step(optimizer)
         scaler.update()
+        after_step()
 
 
 @functools.cache
@@ -184,12 +187,19 @@ def measure(device, name):
         return {"machine": "the CPU", "tensor_bytes": peak_on_the_cpu(name)}
     if not torch.cuda.is_available():
         sys.exit("This PyTorch sees no GPU. Name another interpreter with --python, or give --device cpu.")
-    train(device, name)
+    ends = []
+
+    def note_end():
+        torch.cuda.synchronize()
+        ends.append(time.perf_counter())
+
+    train(device, name, note_end)
     free, capacity = torch.cuda.mem_get_info()
     reserved = torch.cuda.max_memory_reserved()
     return {
         "machine": torch.cuda.get_device_name(),
         "tensor_bytes": torch.cuda.max_memory_allocated(),
+        "step_seconds": min(later - earlier for earlier, later in itertools.pairwise(ends)),
         "reserved_bytes": reserved,
         "total_bytes": capacity - free - torch.cuda.memory_reserved() + reserved,
     }

@@ -12,7 +12,6 @@ import re
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from plan_sweeps import card_of, dry_runs
 from scipy.optimize import least_squares
 
 from oomph.catalog.speeds import Speed, speed_of
+from oomph.doctor.plan.time import SPREAD
 from oomph.model.dry_run import DryRun
 from oomph.simulate.timing import Constants, Modes, Workload
 from oomph.simulate.update import steps_of_an_update
@@ -29,9 +29,11 @@ from oomph.simulate.update import steps_of_an_update
 CALLS = 4  # that sweep_jobs.py makes of a single layer, or of a model that does not train
 MOST_MEDIAN, MOST_ERROR = 0.15, 0.4
 # Where each fit starts, from what kernels are known to reach. A row that is left out has no part in these.
-START = Constants(0.85, 0.6, 0.6, 0.85, 0.75, 0.7, 0.6, 0.1, 650e9, 4000e9, 0.3, 3e-6, 15e-6, 1e-6)
+START = Constants(0.85, 0.6, 0.6, 0.85, 0.75, 0.7, 0.6, 0.1, 0.1, 650e9, 4000e9, 0.3, 3e-6, 15e-6, 1e-6)
 SHARES = Constants._fields.index("plain_per_joule")  # those before it cannot pass 1
-PULL = 0.1  # towards the start, which holds a constant that the remaining rows say nothing of
+# Towards the start, which holds a constant that the remaining rows say little of. A row is good to about 15%, and a
+# starting value to about 35%.
+PULL = 0.15 / 0.35
 
 
 class Reading(NamedTuple):
@@ -89,8 +91,6 @@ def left_out(readings: list[Reading], group_of: Callable[[Reading], str]) -> lis
 
 
 def main() -> int:
-    from oomph.doctor.plan.time import BELOW, ABOVE
-
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sweeps", type=Path)
     parser.add_argument("--python", action="append", default=[], metavar="SET=PYTHON")
@@ -98,7 +98,9 @@ def main() -> int:
     parser.add_argument("--all", action="store_true", help="list every row, and not only the misses")
     options = parser.parse_args()
     rows = [json.loads(line) for line in options.sweeps.read_text().splitlines()]
-    rows = [row for row in rows if row.get("step_seconds") and row["confidence"] == "high" and not row.get("input_bound")]
+    rows = [
+        row for row in rows if row.get("step_seconds") and row["confidence"] == "high" and not row.get("input_bound")
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         cache = options.cache or Path(scratch)
         cache.mkdir(parents=True, exist_ok=True)
@@ -112,7 +114,7 @@ def main() -> int:
     print(f"| {len(readings)} rows | Median error | Worst | Over 40% | In the range |", "|---" * 5 + "|", sep="\n")
     holds = True
     for name, own in ratios.items():
-        errors, inside = [abs(ratio - 1) for ratio in own], sum(BELOW <= 1 / ratio <= ABOVE for ratio in own)
+        errors, inside = [abs(ratio - 1) for ratio in own], sum(1 / SPREAD <= ratio <= SPREAD for ratio in own)
         median, misses = statistics.median(errors), sum(error > MOST_ERROR for error in errors)
         print(f"| {name} | {median:.1%} | {max(errors):.0%} | {misses} | {inside / len(own):.0%} |")
         holds &= "roofline" in name or (median <= MOST_MEDIAN and not misses and inside >= 0.9 * len(own))

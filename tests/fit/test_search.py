@@ -13,7 +13,7 @@ from oomph.model.job import Job, Training
 from oomph.model.memory import HighPoint, Holding, Memory
 from oomph.model.proposal import Loss, Proposal
 from oomph.trials.bench import Bench
-from oomph.trials.candidate import MOST_HARM, WITH_SAME_RESULTS
+from oomph.trials.candidate import MOST_HARM, WITH_SAME_RESULTS, Candidate
 from oomph.trials.search import Search
 
 ROOM = 1_000_000
@@ -68,6 +68,7 @@ def searched(activations, *changes, state=0.1, most_harm=MOST_HARM, is_brief=Fal
             failure="train.py:1" if any(change.breaks for change in made) else None,
             applied=tuple(by_slug),
             doubt=None,
+            slowdown_from=lambda other: None,
             is_stopped=False,
             lowers=lambda other: {"backward"} if memory.peak.bytes < other.memory.peak.bytes else set(),
         )
@@ -143,3 +144,22 @@ def test_part_of_a_pile_that_missed_is_not_tried_once_there_is_a_fix():
     rosy, slight = Change("rosy", "same", (0.8,), error=1.2), Change("slight", "same", (0.97,), error=1.1)
     tried, _ = searched(0.95, rosy, slight, BATCH)
     assert tried == [{"rosy": 0.8}, {"batch": 0.75}, {"rosy": 0.8, "slight": 0.97}]
+
+
+def test_of_two_fixes_that_keep_the_results_the_faster_leads():
+    def offered(*changes):
+        bench = Bench(outcome(), None, lambda text: None)
+        for slug, slowdown in changes:
+            proposal = Proposal(slug, "", "same", "", Edit(variables=((slug, "1"),)))
+            bench.offer(Candidate([proposal]), outcome(slowdown))
+        return bench.best.slug
+
+    def outcome(slowdown=None):
+        plan = SimpleNamespace(command=("python",), doubts=())
+        return SimpleNamespace(
+            report=SimpleNamespace(plan=plan), verdict="fits", figures=None, doubt=None, training=Training(),
+            slowdown_from=lambda other: slowdown,
+        )  # fmt: skip
+
+    assert offered(("offload", 2.5), ("recompute", 1.3)) == "recompute"
+    assert offered(("offload", 1.3), ("recompute", 1.29)) == "offload"

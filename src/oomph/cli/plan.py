@@ -138,6 +138,12 @@ def _typed(given: dict[str, Any]) -> tuple[str, ...]:
     context_settings={"allow_interspersed_args": False},
 )
 @click.option("--no-fix", is_flag=True, help="Give only the verdict, and try no fix.")
+@click.option(
+    "--price",
+    type=click.FloatRange(0, 1e9),
+    metavar="RATE",
+    help="What an hour of the machine costs.",
+)
 @dry_run_options
 def plan(**given: Any) -> None:
     """Say whether a job fits a GPU, without the GPU.
@@ -149,4 +155,4 @@ def plan(**given: Any) -> None:
     """
     from oomph.verbs import plan as verb
 
-    answer(given, lambda request: verb.plan(request, show_notice, tries_a_fix=not given["no_fix"]))
+    answer(given, lambda request: verb.plan(request, show_notice, not given["no_fix"], given["price"]))

@@ -47,7 +47,7 @@ def answer(verb: str, words: list[str], shell: Any, history: History, show: Call
         request = dataclasses.replace(request, gaps=doubts)
         report: PlanReport | FitReport
         if verb == "plan":
-            report = plan.plan(request, show_notice, tries_a_fix=not given["no_fix"])
+            report = plan.plan(request, show_notice, not given["no_fix"], given["price"])
         else:
             limits = fit.Limits(given["vary"], given["same_results"], given["time_limit"])
             result = fit.fit(request, limits, show_notice)

@@ -7,6 +7,7 @@ from oomph.model.dry_run import HostBuffer
 from oomph.model.failure import Phase
 from oomph.model.report import Report
 from oomph.model.site import Site
+from oomph.model.time import CardRow, Time
 
 
 class PhasePeak(Struct, frozen=True):
@@ -86,7 +87,10 @@ class Plan(Struct, frozen=True):
     saving_fails_at_step: int | None = None  # because the graph has grown too large
     host: Host | None = None
     framework: str | None = None  # with its version
+    cards: tuple[CardRow, ...] = ()
+    untimed: str | None = None  # why there is no time
 
 
 class PlanReport(Report, frozen=True, kw_only=True):
+    time: Time | None = None
     plan: Plan

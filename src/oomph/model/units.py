@@ -58,3 +58,10 @@ def format_shape(shape: tuple[int, ...]) -> str:
 
 def format_share(part: int, whole: int) -> str:
     return "under 1%" if part * 100 < whole else f"{part / whole:,.0%}"
+
+
+def format_seconds(seconds: float) -> str:
+    """To two figures, since no time that oomph gives is surer than that."""
+    units = (("days", 86_400, 2), ("hours", 3600, 2), ("minutes", 60, 2), ("s", 1, 1))
+    name, size, _ = next((unit for unit in units if seconds >= unit[1] * unit[2]), ("ms", 0.001, 0))
+    return f"{float(f'{seconds / size:.2g}'):,g} {name}"

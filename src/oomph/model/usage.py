@@ -44,6 +44,16 @@ class Pass(Struct, frozen=True, omit_defaults=True):
     after: dict[str, Variable] = {}  # as backward is
 
 
+class Loading(Struct, frozen=True):
+    """The least that one loader really took to make a batch."""
+
+    site: Site | None
+    batch_size: int | None
+    workers: int
+    seconds: float
+    batches: int  # that were timed
+
+
 class Usage(Struct, frozen=True, omit_defaults=True):
     versions: dict[str, str] = {}
     installed: tuple[str, ...] = ()  # of the libraries that a fix may bring in
@@ -59,3 +69,5 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     draws_in_python: bool = False  # in a forward pass, from the streams of `random` or NumPy
     schedule: tuple[tuple[int, float], ...] = ()  # at each of the first updates: the schedulers' steps, and the rate
     is_on_cpu: bool = False
+    tf32: tuple[bool, bool] = (False, True)  # whether products, and convolutions, may round float32 to it
+    loadings: tuple[Loading, ...] = ()

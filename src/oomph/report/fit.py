@@ -80,7 +80,8 @@ def _option(option: Option) -> Item:
     size = f"{'Peak' if option.verified else 'Estimated peak'} {format_bytes(peak.total_bytes)}"
     if peak.high_bytes > peak.total_bytes:
         size += f" (at most {format_bytes(peak.high_bytes)})"
-    sentences = [option.summary, f"{size}.", f"{GRADES[option.results]}.", f"Cost: {option.cost}.", *option.caveats]
+    cost = option.time_taken or f"Cost: {option.cost}."
+    sentences = [option.summary, f"{size}.", f"{GRADES[option.results]}.", cost, *option.caveats]
     if option.command and (option.diff or option.code):
         sentences.append("Make the change, and then run the command.")
     return Item(

@@ -8,6 +8,7 @@ from oomph.model.report import Peak
 from oomph.model.site import Site
 from oomph.model.units import GIB, format_bytes, format_shape
 from oomph.model.words import counted, listed
+from oomph.report import time
 from oomph.report.measured import over_time
 from oomph.report.sections import Item, Section
 
@@ -23,9 +24,10 @@ def opening(report: PlanReport, verbose: bool) -> Iterator[Section]:
         remarks[_BRIEF_DOUBTS:] = [f"-v has {counted(len(remarks) - _BRIEF_DOUBTS, 'more doubt')}."]
     if report.failure and report.failure.message not in report.summary:
         remarks.append(report.failure.message)
-    if plan.fits_on:
+    if plan.fits_on and not plan.cards:
         remarks.append(f"It fits these common cards: {', '.join(plan.fits_on)}.")
     yield Section("prose", "", tuple(map(Item, remarks)), continues=True)
+    yield time.cards(report)
     if plan.error:
         yield own_error(plan.error, plan.is_guards_error, bool(report.peak), verbose)
 
@@ -61,6 +63,7 @@ def closing(report: PlanReport, verbose: bool) -> Iterator[Section]:
         yield Section("pairs", "The machine's RAM", tuple(_ram(plan.host)) if plan.host else ())
         yield Section("pairs", "Each GPU", tuple(_devices(plan)) if len(plan.devices) > 1 else ())
     if verbose:
+        yield from time.in_full(report)
         yield _coverage(plan)
 
 
@@ -82,6 +85,7 @@ def in_passing(report: PlanReport) -> Iterator[Item]:
         yield Item(f"{listed(sizes, _BRIEF + 1)} (simulated)", "GPUs")
     if plan.host and plan.host.total_bytes > _RAM_WORTH_SAYING:
         yield Item("; ".join(f"{item.text} ({item.label.lower()})" for item in _ram(plan.host)), "RAM")
+    yield from time.in_brief(report)
     if plan.steps_run and not report.findings:
         yield Item(_steps(plan), "Steps")
 

@@ -20,20 +20,21 @@ _TILE = 128 * 128  # elements of a product that one multiprocessor takes
 class Constants(NamedTuple):
     """benchmarks/plan_times.py fits these. None belongs to one network or one card. Shares are of the paper figure."""
 
-    stream: float = 0.85  # share of the bandwidth
-    strided: float = 0.6
-    reduction: float = 0.6
-    plain: float = 0.85  # share of the arithmetic, without tensor cores
-    tensor: float = 0.75  # and with them
-    convolution: float = 0.7  # of what a product gets
-    attention: float = 0.6
-    depthwise: float = 0.1  # of the arithmetic without tensor cores
-    plain_per_joule: float = 650e9  # operations, times the process's nanometres
-    tensor_per_joule: float = 4000e9  # in 16 bits
-    idle_tiles: float = 0.3  # for each multiprocessor, as a product starts and ends
-    kernel_seconds: float = 3e-6  # the least that one takes on the card
-    launch_seconds: float = 15e-6  # of the host, for an operation
-    tensor_seconds: float = 1e-6  # and for each of its tensors
+    stream: float = 0.999  # share of the bandwidth
+    strided: float = 0.639
+    reduction: float = 0.505
+    plain: float = 0.814  # share of the arithmetic, without tensor cores
+    tensor: float = 1.0  # and with them
+    convolution: float = 0.703  # of what a product gets
+    attention: float = 0.334
+    depthwise: float = 0.114  # of the arithmetic without tensor cores
+    depthwise_float32: float = 0.00904  # for which cuDNN has no kernels of their own
+    plain_per_joule: float = 737e9  # operations, times the process's nanometres
+    tensor_per_joule: float = 4200e9  # in 16 bits
+    idle_tiles: float = 0.306  # for each multiprocessor, as a product starts and ends
+    kernel_seconds: float = 3.1e-6  # the least that one takes on the card
+    launch_seconds: float = 13.9e-6  # of the host, for an operation
+    tensor_seconds: float = 5.03e-6  # and for each of its tensors
 
 
 class Modes(NamedTuple):
@@ -98,7 +99,8 @@ class Workload:
         shares = np.ones(len(Kernel))
         shares[[Kernel.CONVOLUTION, Kernel.ATTENTION]] = constants.convolution, constants.attention
         rates = self._rates(speed, has_bfloat16, plain, tf32, half) * shares[kernels]
-        rates[kernels == Kernel.DEPTHWISE] = plain * constants.depthwise
+        depthwise = np.where(self._types == "float32", constants.depthwise_float32, constants.depthwise)
+        rates = np.where(kernels == Kernel.DEPTHWISE, plain * depthwise, rates)
         tiles = self._results / _TILE + 1
         computing = self._operations / rates * (1 + constants.idle_tiles * speed.multiprocessors / tiles)
 
@@ -113,8 +115,6 @@ class Workload:
 
 def bus_rate(speed: Speed) -> float:
     return float(_PCIE_1 * 2 ** (speed.pcie - 1))
-
-
 
 
 def _with_launches(on_card: Numbers, on_host: Numbers) -> float:
@@ -141,9 +141,8 @@ def _calls_in(operations: Operations, step: Step) -> list[tuple[int, bool]]:
 
 
 def _counts_of(sequence: list[int], calls: int) -> Numbers:
-    counts = np.zeros((_STRETCHES, calls))
-    np.add.at(counts, (np.arange(len(sequence)) * _STRETCHES // len(sequence), sequence), 1)
-    return counts
+    places = np.arange(len(sequence)) * _STRETCHES // len(sequence) * calls + np.array(sequence)
+    return np.bincount(places, minlength=_STRETCHES * calls).reshape(_STRETCHES, calls).astype(float)
 
 
 def _type_of(work: Work, modes: Modes) -> str:

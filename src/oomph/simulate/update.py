@@ -21,7 +21,9 @@ def steps_of_an_update(record: Record) -> list[tuple[Step, float]]:
         raise UntimedError("its optimizer works outside the card, or in kernels that oomph does not see")
     if not all(step.is_whole for step in (*passes, *updates)):
         raise UntimedError("a step has too many operations to be recorded")
-    if _evaluates_in_each_step(record) and any(seen <= {"evaluation", "input"} and "evaluation" in seen for seen in phases):
+    if _evaluates_in_each_step(record) and any(
+        seen <= {"evaluation", "input"} and "evaluation" in seen for seen in phases
+    ):
         raise UntimedError("each step also runs the model apart from its update, as to generate or to score")
     count = record.usage.passes_per_update or 1
     return [*_shared(updates, 1), *_shared(passes, count - 1 if updates else count)]

@@ -37,7 +37,7 @@ _GATHERS = ("embedding", "index", "index_select", "gather", "nll_loss_forward", 
 _SCATTERS = re.compile(r"^_?(?:index_(?:put|add|copy)|scatter)\w*_$")
 _PRODUCTS = re.compile(r"^_?(?:add|b|badd|scaled_|int_|grouped_)?mm_?$")
 _REDUCTIONS = re.compile(r"norm|softmax|^(?:sum|mean|var|std|amax|max|cumsum)|pool")
-_UNCHECKED = re.compile(r"::|^cudnn_(?:lstm|gru|rnn)|_mm$|fft|^_?linalg_(?!vector)|sort|unique|sparse|grid_sampler|cdist")
+_UNCHECKED = re.compile(r"::|^cudnn_(?:lstm|gru|rnn)|_mm$|fft|^_?linalg_(?!vector)|sort|unique|sparse|grid_|cdist")
 _WORTH_A_LOOK = 1 << 12  # elements
 _FEWEST_CHANNELS = 4
 _ATTENTION_BACKWARD = 2.5  # it has five products where the forward pass has two
@@ -120,7 +120,7 @@ def _convolution(call: Call, moved: int) -> Work:
         2 * places * prod(weight.shape[1:]) * passes,
         image.dtype,
         prod(output.shape),
-        is_checked=len(weight.shape) < 5,
+        is_checked=len(weight.shape) < 5 and not is_depthwise,
     )
 
 

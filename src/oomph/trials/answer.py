@@ -26,7 +26,8 @@ def fix_of(bench: Bench) -> Fix | None:
     if found is None:
         return None
     option, command = _option(found, bench.command), found.candidate.edit.command(bench.command)
-    fix = Fix(option.summary, option.diff, command, option.results, True, option.peak.total_bytes, option.caveats)
+    caveats = (*option.caveats, *filter(None, [option.time_taken]))
+    fix = Fix(option.summary, option.diff, command, option.results, True, option.peak.total_bytes, caveats)
     return fix_by(found.candidate.edit, fix)
 
 
@@ -98,7 +99,7 @@ def _change(bench: Bench, verdict: Verdict) -> fit.Change | None:
 
 
 def _option(found: Success, command: tuple[str, ...]) -> fit.Option:
-    candidate, outcome = found
+    candidate, outcome, slowdown = found
     proposals, patch, words = candidate.proposals, candidate.patch, candidate.edit.command(command)
     caveats = list(dict.fromkeys(caveat for proposal in proposals for caveat in proposal.caveats))
     caveats += [f"The dry run is in doubt: {doubt}." for doubt in outcome.report.plan.doubts[:1]]
@@ -115,6 +116,7 @@ def _option(found: Success, command: tuple[str, ...]) -> fit.Option:
         command=words if words != command or isinstance(patch, str) else None,
         diff=patch if isinstance(patch, str) else None,
         caveats=tuple(caveats),
+        slowdown=slowdown,
     )
 
 

@@ -1,5 +1,6 @@
 """Makes each trial once, keeps the record of them, and grades those that fit."""
 
+import math
 import shlex
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from oomph.trials.candidate import DIFFERENT, MOST_HARM, Candidate, Harm, Means,
 from oomph.trials.outcome import Outcome
 
 _MOST_UNFINISHED = 2  # each has taken a whole timeout, as the next would
+_CLEARLY_SLOWER = 1.15
 _VERDICTS = {"fits": "fits", "does-not-fit": "does not fit", "cannot-tell": "not shown to fit"}
 
 Run = Callable[[Edit, bool], Outcome]  # its second argument is Outcome's `is_coarse`
@@ -28,6 +30,15 @@ class Success(NamedTuple):
 
     candidate: Candidate
     outcome: Outcome
+    slowdown: float | None = None
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """Of those that keep the results equally well, one that is clearly faster comes first."""
+        grade, *rest = self.candidate.rank
+        is_timed = self.slowdown is not None and grade < DIFFERENT
+        delay = int(math.log(max(self.slowdown or 1, 1), _CLEARLY_SLOWER)) if is_timed else 0
+        return not self.is_verified, grade, delay, *rest
 
     @property
     def is_verified(self) -> bool:
@@ -95,12 +106,12 @@ class Bench:
 
     def offer(self, candidate: Candidate, outcome: Outcome) -> None:
         """Of two that differ only in how far they go, the milder is kept."""
-        found = Success(self.graded(candidate, outcome), outcome)
+        found = Success(self.graded(candidate, outcome), outcome, outcome.slowdown_from(self.job))
         if found.candidate.harm > self.most_harm:
             return
         is_first = found.can_be_the_fix and not any(other.can_be_the_fix for other in self.successes)
         kept: dict[object, Success] = {}
-        for each in sorted([*self.successes, found], key=lambda each: (not each.is_verified, each.candidate.rank)):
+        for each in sorted([*self.successes, found], key=lambda each: each.rank):
             kept.setdefault((each.candidate.slug, each.candidate.means, _places(each.candidate.edit)), each)
         self.successes = list(kept.values())
         if is_first:

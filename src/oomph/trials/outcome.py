@@ -82,6 +82,11 @@ class Outcome:
         overhead = self._judged.high - (self._judged.reserved if self._judged.is_gpu else peak.tensor_bytes)
         return state * (1 + overhead / max(peak.tensor_bytes, 1)) / self.limit
 
+    def slowdown_from(self, other: "Outcome") -> float | None:
+        """As if the other had the memory that it needs."""
+        before, after = (outcome.report.time and outcome.report.time.total_seconds for outcome in (other, self))
+        return after / before if before and after else None
+
     def lowers(self, other: "Outcome", share: float = _LOWER) -> set[str]:
         """The phases that need less than this share of what they did in the other."""
         before = {phase.phase: phase.tensor_bytes for phase in other.report.plan.phases}

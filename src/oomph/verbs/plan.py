@@ -1,5 +1,6 @@
 """`oomph plan`: a dry run of a command, judged against a card, with a tried fix if one change is enough."""
 
+import math
 from functools import partial
 
 from msgspec.structs import replace
@@ -14,9 +15,18 @@ from oomph.verbs.cells import CellNames
 from oomph.verbs.dry_runs import DryRuns, Request, Say
 
 
-def plan(request: Request, say: Say, tries_a_fix: bool = True) -> PlanReport:
+def plan(request: Request, say: Say, tries_a_fix: bool = True, hourly_rate: float | None = None) -> PlanReport:
     names = CellNames(request.command)
-    return names.within(_plan(request, names.saying(say), tries_a_fix))
+    report = names.within(_plan(request, names.saying(say), tries_a_fix))
+    return report if hourly_rate is None else _priced(report, hourly_rate)
+
+
+def _priced(report: PlanReport, hourly_rate: float) -> PlanReport:
+    time = report.time
+    if time and time.total_seconds is not None and not math.isnan(hourly_rate):
+        return replace(report, time=replace(time, price=hourly_rate * time.total_seconds / 3600))
+    why = report.plan.untimed or "the rate, or the number of the job's steps, is not known"
+    return replace(report, notes=(f"There is no price, because {why}.", *report.notes))
 
 
 def _plan(request: Request, say: Say, tries_a_fix: bool) -> PlanReport:

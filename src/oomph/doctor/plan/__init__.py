@@ -14,6 +14,7 @@ from oomph.doctor.plan.limits import with_other_limits
 from oomph.doctor.plan.old_code import with_way_forward
 from oomph.doctor.plan.peak import peak_of
 from oomph.doctor.plan.summary import summary_of
+from oomph.doctor.plan.time import Timer
 from oomph.model.device import Device
 from oomph.model.dry_run import DryRun
 from oomph.model.evidence import Evidence
@@ -21,8 +22,10 @@ from oomph.model.knob import Knob
 from oomph.model.plan import CutLoop, DeviceFigures, Lines, MadeUp, PhasePeak, Plan, PlanReport
 from oomph.model.report import Finding, Verdict
 from oomph.model.symptom import Sign
+from oomph.model.time import CardRow, Time
 from oomph.simulate.judgement import Judgement
 from oomph.simulate.timeline import Timeline
+from oomph.simulate.update import UntimedError
 from oomph.sources.dry_run import evidence_of, symptoms_of
 from oomph.sources.dry_run.ram import host_of
 
@@ -58,6 +61,7 @@ class Planned:
             for card in cards
             if card.memory_bytes >= most or card is cards[-1]
         ]
+        self._cards, self._by_card = cards, dict(by_card)
         fitting = [(card, devices) for card, devices in by_card if all(d.verdict == "fits" for d in devices)]
         self.card, self._devices = fitting[0] if fitting else by_card[-1]
         self._fits_on = tuple(card.name for card, _ in fitting) if len(cards) > 1 else ()
@@ -84,7 +88,7 @@ class Planned:
         )
         notes = (*notes_of(run), *run.notes)
         if self.judged:
-            report = replace(self._judged_report(self.judged, plan), notes=notes)
+            report = replace(self._timed(self._judged_report(self.judged, plan), self.judged), notes=notes)
         else:
             summary = f"Cannot tell: {doubts[0]}"
             report = PlanReport(command="plan", verdict="cannot-tell", summary=summary, notes=notes, plan=plan)
@@ -121,6 +125,31 @@ class Planned:
                 framework=record.framework,
             ),
         )
+
+    def _timed(self, report: PlanReport, judged: Judgement) -> PlanReport:
+        plan, is_whole = report.plan, not (report.plan.error or report.plan.doubts)
+        times: dict[Device, Time] = {}
+        untimed = None
+        try:
+            timer = Timer(judged.timeline)
+            times = {card: timer.on(card, is_whole) for card in self._cards}
+        except UntimedError as error:
+            untimed = str(error)
+        rows = [self._row(card, times.get(card), is_whole) for card in self._cards] if self._cards[1:] else ()
+        return replace(report, time=times.get(self.card), plan=replace(plan, cards=tuple(rows), untimed=untimed))
+
+    def _row(self, card: Device, time: Time | None, is_whole: bool) -> CardRow:
+        verdicts = (device.verdict for device in self._by_card.get(card, ()))
+        verdict: Verdict = max(verdicts, key=_SEVERITY.__getitem__, default="does-not-fit")
+        is_unsure = not is_whole and (verdict == "fits" or self._rests_on_a_guess)
+        verdict = "cannot-tell" if is_unsure else verdict
+        return (
+            CardRow(card.name, verdict, time.step_seconds, time.total_seconds) if time else CardRow(card.name, verdict)
+        )
+
+    @property
+    def _rests_on_a_guess(self) -> bool:
+        return self.judged is not None and bool(assumed_in(self.judged))
 
     def _cases(self) -> list[Case]:
         """A shortage comes first. The Evidence of a job that fits, with nothing to remark on, is never gathered."""

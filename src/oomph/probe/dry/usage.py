@@ -47,6 +47,7 @@ class Usage:
         self.facts: Dict[str, Any] = {"is_on_cpu": is_on_cpu}
         self.loaded: Optional[int] = None  # the batch size of the loader that was read last
         self.count: Callable[[], Any] = lambda: None
+        self.loadings: Dict[Tuple[Any, Optional[int]], Dict[str, Any]] = {}  # by the place that reads, and batch size
         self.hooks = Hooks(_Unheard())
         self._invocations: Dict[Tuple[Any, ...], Invocation] = {}
         self._sizes: Dict[Tuple[Any, ...], int] = {}
@@ -80,6 +81,7 @@ class Usage:
             installed=installed(),
             variables={name: mask(value) for name, value in variables.items()},
             variables_set_in_code=[name for name in variables if variables[name] != self._first_variables.get(name)],
+            loadings=[dict(loading, site=sites.site(place)) for (place, _), loading in self.loadings.items()],
             invocations=list(self._invocations.values()),
         )
 

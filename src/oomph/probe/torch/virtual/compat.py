@@ -502,3 +502,12 @@ def never_stop_lightning_early(package: Any) -> None:
 
 def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:
     return torch.utils._pytree.tree_map_only(Tensor, change, value)
+
+
+def tf32_modes() -> Tuple[bool, bool]:
+    """For products, and for convolutions. From 2.9 on, the old flags raise once a job has used the new ones."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    try:
+        return bool(matmul.allow_tf32), bool(cudnn.allow_tf32)
+    except RuntimeError:
+        return matmul.fp32_precision == "tf32", cudnn.conv.fp32_precision == "tf32"

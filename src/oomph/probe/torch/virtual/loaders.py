@@ -3,6 +3,7 @@
 import itertools
 import random
 import sys
+import time
 import weakref
 from collections import deque
 from contextlib import contextmanager, suppress
@@ -20,6 +21,7 @@ from .compat import torch
 from .training import Training
 
 _MOST_BATCHES = 200_000  # a sampler may have no end
+_INTERCEPTING = 3e-4  # seconds, at most
 _SURVEYS: Dict[int, Dict[Any, Any]] = {}  # by the id of a data set
 
 
@@ -80,14 +82,27 @@ class _Batches(Feed):
             return END
 
     def __next__(self) -> Any:
+        started, operations = time.thread_time(), self._run.ledger.operations
         with self._loading():
             batch = self._next()
+        self._note_time(time.thread_time() - started, self._run.ledger.operations - operations)
         self.left = None if self.left is None else max(self.left - 1, 0)
         self.note(batch)
         loader = self._loader
         self._run.usage.loaded = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
         self._count_workers(batch)
         return batch
+
+    def _note_time(self, seconds: float, operations: int) -> None:
+        """Less what the dry run adds to each operation. A stream's workers are not timed, so it is never blamed."""
+        loader, seconds = self._loader, max(seconds - operations * _INTERCEPTING, 0)
+        loadings, place = self._run.usage.loadings, sites.caller()
+        rows = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
+        if self.left == 0 and (place, rows) in loadings:  # the last batch may be short
+            return
+        fresh = {"batch_size": rows, "workers": loader.num_workers, "seconds": seconds, "batches": 0}
+        loading = loadings.setdefault((place, rows), fresh)
+        loading.update(seconds=min(loading["seconds"], seconds), batches=loading["batches"] + 1)
 
     def _count_workers(self, batch: Any) -> None:
         """Each keeps some batches ready, until the pass ends."""

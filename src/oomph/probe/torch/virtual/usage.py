@@ -34,6 +34,7 @@ def attach(usage: Usage) -> None:
 
     def note_step(optimizer: Any, *args: Any) -> None:
         usage.note("step", "step")
+        usage.facts["tf32"] = compat.tf32_modes()
         rate = optimizer.param_groups[0].get("lr")
         if len(schedule) < _UPDATES_NOTED:
             schedule.append((scheduler_steps, rate if isinstance(rate, float) else 0.0))
