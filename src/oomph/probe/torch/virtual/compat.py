@@ -445,6 +445,12 @@ def around_archives(wrap_save: Callable[[Any], Any], wrap_load: Callable[[Any], 
             home._save(value, archive, *pickling, False)
 
     home._legacy_save = save_as_archive  # which is also how a tensor is pickled
+    legacy_load = home._legacy_load
+
+    def load_either(file: Any, *args: Any, **kwargs: Any) -> Any:
+        return torch.load(file, weights_only=False) if home._is_zipfile(file) else legacy_load(file, *args, **kwargs)
+
+    home._legacy_load = load_either  # the newest versions unpickle a tensor with this directly
 
 
 def record_size(archive: Any, name: str) -> int:

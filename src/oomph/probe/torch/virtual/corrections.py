@@ -100,7 +100,7 @@ def _efficient_attention(
 
 
 def _for_each(operation: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-    """Before 2.4, many operations on lists of tensors have no shape function."""
+    """Before 2.5, many operations on lists of tensors have no shape function."""
     if not operation._schema.returns:
         return None
     is_norm = "_norm" in operation._schema.name
@@ -126,7 +126,7 @@ if VERSION < (2, 5):
 
 
 def corrected(name: str, operation: Any) -> Function:
-    is_on_old_lists = VERSION < (2, 4) and name.startswith(("_foreach_", "_fused_adam"))
+    is_on_old_lists = VERSION < (2, 5) and name.startswith(("_foreach_", "_fused_adam"))
     correction = _for_each if is_on_old_lists else _EVERYWHERE.get(name)
     if correction is None or any(argument.is_out for argument in operation._schema.arguments):
         return operation  # type: ignore[no-any-return]

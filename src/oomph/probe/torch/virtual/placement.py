@@ -3,13 +3,15 @@
 from typing import Any, List, Optional, Sequence
 
 from ...dry.ledger import HOST
-from .compat import Tensor
+from .compat import VERSION, Tensor
 from .memory import Memory
 
 # They move data between devices, or only look at the shape of one of their arguments.
 _MIX_FREELY = frozenset(
     ("copy_", "copy", "_to_copy", "_copy_from", "_foreach_copy_", "fill_", "fill", "resize_as_", "is_same_size")
 )
+if VERSION >= (2, 15):  # `x[rows] = 1` may come to this, with rows that C++ would have moved
+    _MIX_FREELY |= {"index_fill_"}
 _TAKE_LENGTHS = ("_pack_padded_sequence", "_ctc_loss")  # which may stay on the host, as may CTC's targets
 _PUTS = ("index_put_", "index_put", "_index_put_impl_", "_unsafe_index_put")
 
