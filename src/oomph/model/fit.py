@@ -49,15 +49,15 @@ class Option(Struct, frozen=True):
     diff: str | None = None
     code: str | None = None
     caveats: tuple[str, ...] = ()
-    slowdown: float | None = None  # simulated: the time of all its updates, over that of the job as it stands
+    slowdown: float | None = None  # simulated: its time for each example, over that of the job as it stands
 
     @property
     def time_taken(self) -> str | None:
         if self.slowdown is None:
             return None
         if round(self.slowdown, 1) == 1:
-            return "Training takes about as long (simulated)."
-        return f"Training takes {self.slowdown:.2g} times as long (simulated)."
+            return "Each example takes about as long (simulated)."
+        return f"Each example takes {self.slowdown:.2g} times as long (simulated)."
 
 
 class Change(Struct, frozen=True):

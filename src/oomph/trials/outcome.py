@@ -83,9 +83,12 @@ class Outcome:
         return state * (1 + overhead / max(peak.tensor_bytes, 1)) / self.limit
 
     def slowdown_from(self, other: "Outcome") -> float | None:
-        """As if the other had the memory that it needs."""
-        before, after = (outcome.report.time and outcome.report.time.total_seconds for outcome in (other, self))
-        return after / before if before and after else None
+        """For each example, as if the other had the memory that it needs."""
+        if not (self.report.time and other.report.time and self.training.batch and other.training.batch):
+            return None
+        before = other.training.batch * (other.training.passes_per_update or 1)
+        after = self.training.batch * (self.training.passes_per_update or 1)
+        return (self.report.time.step_seconds / after) / (other.report.time.step_seconds / before)
 
     def lowers(self, other: "Outcome", share: float = _LOWER) -> set[str]:
         """The phases that need less than this share of what they did in the other."""
