@@ -28,6 +28,7 @@ from scripts.walkthroughs import sections_of, shortened  # noqa: E402
 
 PAGE = ROOT / "docs" / "walkthroughs.md"
 REPOSITORY = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+)")
+CLOSING_ROWS = re.compile(r"\n\n  (?:Steps|GPUs|RAM) ")  # which vary with the machine and the time
 STEP = re.compile(r"(?P<block>```sh\n(?P<commands>.*?)```\n)(?P<answer>\n```text\n.*?```\n)?", re.S)
 
 
@@ -51,7 +52,7 @@ def _taken(step: re.Match[str], folder: Path, variables: dict[str, str]) -> str:
     answer = done.stdout.replace(f"{folder}{os.sep}", "")
     if is_oomphs:
         print(done.stderr + answer, end="")
-        answer = shortened(answer.partition("\n\n  Steps")[0])  # notes follow, with the time in them
+        answer = shortened(CLOSING_ROWS.split(answer)[0])
     elif step["answer"]:
         print(answer, end="")
     print(
