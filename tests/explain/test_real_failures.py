@@ -50,6 +50,7 @@ tf.Session().run(y, {x: np.zeros((3000, 28, 28, 1), "float32")})
     assert (facts["capacity_bytes"], report["failure"]["operation"]) == (100 * MIB, "conv1")
 
 
+@pytest.mark.wide
 def test_bfc_dump_from_a_keras_weight(provoke):
     source = """
 import keras

@@ -35,6 +35,7 @@ def test_a_validation_that_keeps_its_graph_is_blamed():
     assert report["findings"][0]["remedies"][0]["slug"] == "evaluate-without-gradients"
 
 
+@pytest.mark.wide
 def test_a_script_in_another_style_matches_a_real_run_made_now():
     script = SCRIPTS / "sequences.py"
     real = subprocess.run([sys.executable, shared("tools/true_peak_torch.py"), script], capture_output=True, check=True)

@@ -87,7 +87,8 @@ def test_with_no_card_named_the_common_ones_that_fit_are_listed(tmp_path):
     if "this machine's" in done.stdout:
         pytest.skip("this machine has a GPU")
     assert done.returncode == 0 and done.stdout.startswith("Fits")
-    assert "RTX 4090" in done.stdout and "T4" not in done.stdout
+    text = " ".join(done.stdout.split())
+    assert "RTX 4090 24GB fits" in text and "T4 16GB does not fit" in text
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 """What happens late is seen, whatever sets it off, and healthy jobs are left unharmed. The benchmarks run more."""
 
+import pytest
+
 from benchmarks.plan_idioms import misses
 from benchmarks.plan_schedules import results
 
 
+@pytest.mark.wide
 def test_jobs_in_many_idioms_get_the_verdicts_that_they_deserve():
     assert misses(every=3) == {}
 

@@ -82,10 +82,11 @@ class _Batches(Feed):
             return END
 
     def __next__(self) -> Any:
-        started, operations = time.thread_time(), self._run.ledger.operations
+        clock = time.thread_time  # novermin  # PyTorch 2.1 needs Python 3.8
+        started, operations = clock(), self._run.ledger.operations
         with self._loading():
             batch = self._next()
-        self._note_time(time.thread_time() - started, self._run.ledger.operations - operations)
+        self._note_time(clock() - started, self._run.ledger.operations - operations)
         self.left = None if self.left is None else max(self.left - 1, 0)
         self.note(batch)
         loader = self._loader
