@@ -144,3 +144,15 @@ def test_a_library_installed_beside_the_script_is_not_the_users_code(plan, tmp_p
 def test_an_env_that_would_keep_oomph_out_is_refused(start):
     done = oomph("plan", "--gpu", "t4", "--", *start, sys.executable, "-c", "pass")
     assert done.returncode == 2 and "would really run" in done.stderr
+
+
+def test_a_job_that_asks_for_a_fresh_seed_gets_the_same_one_each_time(plan):
+    source = """
+        import pickle, random, numpy as np
+        pickle.dumps((random.seed, np.random.seed))
+        random.seed(), np.random.seed(None)
+        drawn = random.random(), np.random.rand()
+        random.seed(1), np.random.seed(seed=1)
+        raise SystemExit(f"the same: {drawn == (random.random(), np.random.rand())}")
+        """
+    assert "the same: True" in plan(source, prelude="")["plan"]["error"]

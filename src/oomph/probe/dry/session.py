@@ -3,6 +3,7 @@
 import _thread
 import atexit
 import functools
+import itertools
 import json
 import os
 import random
@@ -50,6 +51,23 @@ def _never_wait_for_a_click(plots: Any) -> None:
     plots.FigureCanvasBase.start_event_loop = lambda canvas, timeout=0: None
 
 
+def _seed(module: Any) -> None:
+    """So that a job gets the same answer each time, though it sets no seed or asks for a fresh one."""
+    start, fresh = module.seed, itertools.count()
+
+    @functools.wraps(start)
+    def seed(*args: Any, **kwargs: Any) -> None:
+        is_fresh = all(given is None for given in (*args, *kwargs.values()))
+        if is_fresh:
+            start(next(fresh))
+        else:
+            start(*args, **kwargs)
+
+    seed.__module__, seed.__qualname__ = module.__name__, "seed"  # by which it is pickled for a worker
+    module.seed = seed
+    seed()
+
+
 class DryRun:
     def __init__(self, settings: Dict[str, Any]) -> None:
         self.settings = settings
@@ -75,8 +93,8 @@ class DryRun:
         rewrite_users_code(self.loops, self.made_up, Sources(self.loops, self.buffers, self.hooks), self._leave)
         keras_usage.attach(self.usage)
         never_wait_for_a_full_queue(lambda: bool(self.loops.cuts))
-        random.seed(0)  # so that a job that sets no seed gets the same answer each time
-        self.hooks.after_import("numpy.random", "random numbers", lambda module: module.seed(0))
+        _seed(random)
+        self.hooks.after_import("numpy.random", "random numbers", _seed)
         self.hooks.after_import("matplotlib.backend_bases", "plots", _never_wait_for_a_click)
         self.hooks.wrap(os, "_exit", "the end of the job", before=lambda status: self.save())
         with suppress(AttributeError):  # before Python 3.8
