@@ -69,7 +69,7 @@ def reading_of(row: dict, run: DryRun) -> Reading:
         steps = steps_of_an_update(record)
     card, modes = card_of(row), Modes(row.get("tf32", False), row.get("tf32", True))
     speed = speed_of(card, is_pcie="pcie" in row["gpu"].lower())
-    return Reading(row, Workload(record.operations, steps, modes), speed, card.capability >= (8, 0))
+    return Reading(row, Workload(record.operations, steps, modes), speed, card.has_bfloat16)
 
 
 def fitted(readings: list[Reading]) -> Constants:

@@ -25,7 +25,7 @@ def seconds(card, *calls, modes=(False, True), source=0):
     recorded = Operations(list(calls), [Context(None, "", "forward", 0)], [step])
     card = find_gpu(card)
     workload = Workload(recorded, [(step, 1)], Modes(*modes))
-    return workload.on(speed_of(card), card.capability >= (8, 0), Constants()).seconds
+    return workload.on(speed_of(card), card.has_bfloat16, Constants()).seconds
 
 
 def product(dtype):

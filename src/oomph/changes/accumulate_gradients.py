@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from oomph.changes.base import Change, Form
+from oomph.changes.base import OTHER_DRAWS, Change, Form
 from oomph.clues.case import Case
 from oomph.clues.scaling import is_training, with_batch, with_more
 from oomph.model.knob import Setting
@@ -46,7 +46,7 @@ class AccumulateGradients(Change):
         if training.row_coupling is None:
             return "different", ("The results stay only if no batch norm or loss compares the rows of a batch.", *copy)
         if training.draws_randomly is not False:
-            return "different", ("Dropout and the like draw other random numbers, much as with another seed.", *copy)
+            return "different", (OTHER_DRAWS, *copy)
         return "rounding", copy
 
 

@@ -13,6 +13,7 @@ from oomph.model.report import Results
 
 # Among a finding's advice, its own hints stand at this place.
 HINTS_PLACE = 50
+OTHER_DRAWS = "Dropout and the like draw other random numbers, much as with another seed."
 
 
 class Form(NamedTuple):

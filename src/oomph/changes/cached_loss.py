@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from oomph.changes.base import Change, Form
+from oomph.changes.base import OTHER_DRAWS, Change, Form
 from oomph.clues.case import Case
 from oomph.clues.scaling import is_training, of_passes, round_numbers_below
 from oomph.model.knob import Setting
@@ -37,7 +37,7 @@ class CachedLoss(Change):
         if training.has_batch_norm:
             return "different", ("Each piece is on its own for batch norm.",)
         if training.draws_randomly is not False:
-            return "different", ("Dropout and the like draw other random numbers, much as with another seed.",)
+            return "different", (OTHER_DRAWS,)
         return "rounding", ()
 
 

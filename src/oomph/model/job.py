@@ -10,8 +10,6 @@ from oomph.model.knob import Knob, Setting
 from oomph.model.site import Site
 from oomph.model.usage import Invocation, Pass, Reduction
 
-_FIRST_WITH_BFLOAT16 = (8, 0)
-
 
 class Training(Struct, frozen=True, omit_defaults=True):
     """How the job trains, and what it has on already."""
@@ -43,6 +41,11 @@ class Training(Struct, frozen=True, omit_defaults=True):
     ranks: int = 1
     sharded_by: Literal["deepspeed", "fsdp"] | None = None
     sharding_stage: int = 0  # as `Setting.SHARDING_STAGE` counts
+
+    @property
+    def examples_per_update(self) -> int:
+        """What is not known counts as 1."""
+        return (self.batch or 1) * (self.passes_per_update or 1)
 
 
 class Job(Struct, frozen=True, omit_defaults=True):
@@ -76,7 +79,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
         """None where the card is not known."""
         if self.is_on_cpu:
             return True
-        return self.card.capability >= _FIRST_WITH_BFLOAT16 if self.card and self.card.capability else None
+        return self.card.has_bfloat16 if self.card else None
 
     def version_of(self, library: str) -> tuple[int, ...] | None:
         """Its major and minor numbers."""

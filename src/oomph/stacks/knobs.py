@@ -96,7 +96,7 @@ def with_last_update(job: Job, edit: Edit | None, counts_its_batches: bool = Fal
     """
     training = job.training
     loaders = [found.values for found in job.invocations_of("loader") if found.values["batch_size"] == training.batch]
-    per_update = (training.batch or 1) * (training.passes_per_update or 1)
+    per_update = training.examples_per_update
     for values in [values for values in loaders if values["shuffle"]] or loaders[:1]:
         examples = values.get("examples")
         if not edit or not isinstance(examples, int) or (training.updates or examples) * per_update <= examples:

@@ -84,7 +84,7 @@ class Candidate:
 
 def how_updates_differ(before: Training, after: Training) -> str | None:
     """A sentence, unless there are as many updates, each with as many examples."""
-    old, new = ((training.batch or 1) * (training.passes_per_update or 1) for training in (before, after))
+    old, new = before.examples_per_update, after.examples_per_update
     if old != new and before.batch and after.batch:
         return f"Each update has {new:,} examples in place of {old:,}."
     if old != new:

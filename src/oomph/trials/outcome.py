@@ -86,8 +86,7 @@ class Outcome:
         """For each example, as if the other had the memory that it needs."""
         if not (self.report.time and other.report.time and self.training.batch and other.training.batch):
             return None
-        before = other.training.batch * (other.training.passes_per_update or 1)
-        after = self.training.batch * (self.training.passes_per_update or 1)
+        before, after = other.training.examples_per_update, self.training.examples_per_update
         return (self.report.time.step_seconds / after) / (other.report.time.step_seconds / before)
 
     def lowers(self, other: "Outcome", share: float = _LOWER) -> set[str]:

@@ -49,7 +49,7 @@ class Timer:
         speed, record = speed_of(card), self._timeline.record
         if speed is None:
             raise UntimedError(f"oomph has no speeds for {card.name}" if card.source else "no card was named")
-        cost = self._workload.on(speed, (card.capability or (0, 0)) >= (8, 0), Constants())
+        cost = self._workload.on(speed, bool(card.has_bfloat16), Constants())
         exchange = self._exchange(speed)
         seconds = max(cost.seconds, exchange)  # they overlap
         doubts = list(_doubts(record, card, cost, exchange / seconds))

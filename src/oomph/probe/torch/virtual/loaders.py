@@ -86,19 +86,18 @@ class _Batches(Feed):
         started, operations = clock(), self._run.ledger.operations
         with self._loading():
             batch = self._next()
-        self._note_time(clock() - started, self._run.ledger.operations - operations)
+        rows = self._loader.batch_size or getattr(self._loader.batch_sampler, "batch_size", None)
+        self._note_time(rows, clock() - started, self._run.ledger.operations - operations)
         self.left = None if self.left is None else max(self.left - 1, 0)
         self.note(batch)
-        loader = self._loader
-        self._run.usage.loaded = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
+        self._run.usage.loaded = rows
         self._count_workers(batch)
         return batch
 
-    def _note_time(self, seconds: float, operations: int) -> None:
+    def _note_time(self, rows: Optional[int], seconds: float, operations: int) -> None:
         """Less what the dry run adds to each operation. A stream's workers are not timed, so it is never blamed."""
         loader, seconds = self._loader, max(seconds - operations * _INTERCEPTING, 0)
         loadings, place = self._run.usage.loadings, sites.caller()
-        rows = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
         if self.left == 0 and (place, rows) in loadings:  # the last batch may be short
             return
         fresh = {"batch_size": rows, "workers": loader.num_workers, "seconds": seconds, "batches": 0}
